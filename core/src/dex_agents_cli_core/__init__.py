@@ -1,0 +1,1 @@
+"""The shared core of the dex-agents commands. Harnesses import `harness` and nothing else."""

@@ -1,0 +1,1 @@
+"""The configuration file and the session settings that narrow it."""

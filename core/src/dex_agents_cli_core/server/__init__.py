@@ -1,0 +1,1 @@
+"""The local server: bootstrapper, session page and bundled Connectors."""

@@ -1,0 +1,1 @@
+"""State folded from events, and the turn runner that acts on it."""

@@ -1,0 +1,1 @@
+"""The tools that run in the command's own process."""

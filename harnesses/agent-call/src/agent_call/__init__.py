@@ -1,0 +1,1 @@
+"""One call spec for any agent CLI."""

@@ -1,0 +1,1 @@
+"""A durable terminal agent on LiteLLM."""

@@ -1,0 +1,1 @@
+"""Scripted provider, terminal driver and benchmark for Dex Agents CLI."""
