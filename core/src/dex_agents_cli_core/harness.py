@@ -29,16 +29,22 @@ from dex_agents_cli_core.models.failures import ModelError
 from dex_agents_cli_core.models.routes import anthropic_route, gemini_route, openai_route
 from dex_agents_cli_core.models.seam import Emit, Harness, HarnessSpec, Route, StepSettings
 from dex_agents_cli_core.tools.base import CallContext, Proposal, ToolError
+from dex_agents_cli_core.wire.blocks import Block, StreamedBlocks
+from dex_agents_cli_core.wire.exchange import HttpHarness, provider_client
+from dex_agents_cli_core.wire.providers import openai_chat_route, other_route, split_model_id
+from dex_agents_cli_core.wire.responses import reasoning_item, responses_include
 
 __all__ = [
     "UNSIGNED_GEMINI_CALL",
     "Assistant",
+    "Block",
     "CallContext",
     "ConvertedHistory",
     "Delta",
     "Emit",
     "Harness",
     "HarnessSpec",
+    "HttpHarness",
     "Image",
     "Message",
     "ModelError",
@@ -46,6 +52,7 @@ __all__ = [
     "Reasoning",
     "Route",
     "StepSettings",
+    "StreamedBlocks",
     "Text",
     "ToolCall",
     "ToolError",
@@ -61,8 +68,14 @@ __all__ = [
     "image_bytes",
     "image_data_url",
     "main",
+    "openai_chat_route",
     "openai_route",
+    "other_route",
+    "provider_client",
+    "reasoning_item",
+    "responses_include",
     "shared_prefix",
+    "split_model_id",
 ]
 
 

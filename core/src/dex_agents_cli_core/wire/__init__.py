@@ -1,0 +1,1 @@
+"""What harnesses share between their framework and the provider's HTTP API."""

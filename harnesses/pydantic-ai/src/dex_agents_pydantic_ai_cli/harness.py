@@ -1,0 +1,87 @@
+"""One model reply from a Pydantic AI `Agent`, whose graph is left before it calls tools."""
+
+from collections.abc import Sequence
+from typing import NoReturn
+
+import pydantic_ai
+from pydantic_ai import Agent, Tool
+from pydantic_ai.messages import (
+    PartDeltaEvent,
+    PartStartEvent,
+    TextPart,
+    TextPartDelta,
+    ThinkingPart,
+    ThinkingPartDelta,
+    ToolCallPart,
+    ToolCallPartDelta,
+)
+from pydantic_ai.models import Model
+
+from dex_agents_cli_core.harness import (
+    Assistant,
+    Delta,
+    Emit,
+    HttpHarness,
+    Message,
+    ModelError,
+    StepSettings,
+    ToolSpec,
+)
+from dex_agents_pydantic_ai_cli.messages import arguments, to_message, to_reply
+from dex_agents_pydantic_ai_cli.models import make_model, model_settings
+
+# The banner also checks for a newer release.
+pydantic_ai.BANNER_ENABLED = False
+
+
+class PydanticAiHarness(HttpHarness[Agent]):
+    def make_agent(self, tools: Sequence[ToolSpec], settings: StepSettings) -> Agent:
+        return Agent(
+            make_model(settings.model),
+            name="agent",
+            instructions=settings.system_prompt or None,
+            tools=[_declare(tool) for tool in tools],
+            model_settings=model_settings(settings),
+        )
+
+    async def reply(self, agent: Agent, history: Sequence[Message], emit: Emit) -> Assistant:
+        assert isinstance(agent.model, Model)
+        messages = [to_message(message, agent.model.system) for message in history]
+        async with agent.iter(message_history=messages) as run:
+            node = await run.next(run.next_node)  # type: ignore[arg-type]
+            assert Agent.is_model_request_node(node)
+            async with node.stream(run.ctx) as stream:
+                async for event in stream:
+                    if (delta := _delta(event)) and delta.text:
+                        emit(delta)
+        if stream.response.finish_reason in (None, "error"):
+            raise ModelError.cut_off()
+        return to_reply(stream.response)
+
+
+def _delta(event: object) -> Delta | None:
+    match event:
+        case PartStartEvent(part=TextPart(content=text)):
+            return Delta("text", text)
+        case PartDeltaEvent(delta=TextPartDelta(content_delta=text)):
+            return Delta("text", text)
+        case PartStartEvent(part=ThinkingPart(content=text)):
+            return Delta("reasoning", text)
+        case PartDeltaEvent(delta=ThinkingPartDelta(content_delta=str(text))):
+            return Delta("reasoning", text)
+        case PartStartEvent(part=ToolCallPart() as call) if call.args:
+            return Delta("arguments", arguments(call))
+        case PartDeltaEvent(delta=ToolCallPartDelta(args_delta=str(text))):
+            return Delta("arguments", text)
+    return None
+
+
+def _declare(spec: ToolSpec) -> Tool[None]:
+    tool: Tool[None] = Tool.from_schema(_never_run, spec.name, spec.description, spec.parameters)
+    # Strict mode would rewrite the schema and make every optional argument required.
+    tool.strict = False
+    return tool
+
+
+async def _never_run(**_: object) -> NoReturn:
+    raise AssertionError("only the session runs tools")
