@@ -42,8 +42,8 @@ NO_PROMPTS = {
 }
 
 _variables = {f"{provider}_API_KEY" for provider in PROVIDERS.split()} | {*OTHER_SECRETS.split()}
-_masks: dict[str, str] = {}
-"""Each secret's replacement. Empty until `protect` or `protect_value` is called."""
+_names: dict[str, str] = {}
+"""Each secret's name. Empty until `protect` or `protect_value` is called."""
 
 
 def protect(variable_names: Iterable[str] = ()) -> None:
@@ -57,13 +57,22 @@ def protect_value(name: str, value: str) -> None:
     """Mask a secret that is not in the environment."""
     value = value.strip()
     if not PLACEHOLDER.fullmatch(value):
-        _masks.setdefault(value, f"[masked:{name}]")
+        _names.setdefault(value, name)
+
+
+def secret_variables() -> frozenset[str]:
+    return frozenset(_variables)
+
+
+def secret_values() -> dict[str, str]:
+    """Each secret with its name, for another process of ours to pass to `protect_value`."""
+    return dict(_names)
 
 
 def tool_environment() -> dict[str, str]:
     """The user's environment without our secrets, set up so that nothing waits for a person."""
     _notice_server_token()
-    secrets = tuple(_masks)
+    secrets = tuple(_names)
     kept = {
         name: value
         for name, value in os.environ.items()
@@ -74,8 +83,10 @@ def tool_environment() -> dict[str, str]:
 
 def mask(text: str) -> str:
     _notice_server_token()
-    present = tuple(secret for secret in tuple(_masks) if secret in text)
-    return _any_of(present).sub(lambda found: _masks[found[0]], text) if present else text
+    present = tuple(secret for secret in tuple(_names) if secret in text)
+    if not present:
+        return text
+    return _any_of(present).sub(lambda found: f"[masked:{_names[found[0]]}]", text)
 
 
 def count_masks(text: str) -> int:
@@ -90,7 +101,7 @@ class StreamMasker:
 
     def feed(self, piece: str) -> str:
         _notice_server_token()
-        text, secrets = self._held + piece, tuple(_masks)
+        text, secrets = self._held + piece, tuple(_names)
         cut = min((_unfinished_from(text, secret) for secret in secrets), default=len(text))
         if cut < len(text):
             for found in _any_of(secrets).finditer(text):

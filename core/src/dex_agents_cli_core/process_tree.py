@@ -11,10 +11,12 @@ import resource
 import signal
 import sys
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Generator
 from contextlib import suppress
 
 import psutil
+
+from dex_agents_cli_core.ties import mark_variable
 
 RLIMIT_LOCKS = 10
 GONE_OR_FOREIGN = (psutil.Error, OSError)
@@ -29,10 +31,6 @@ class ProcessTree:
         self._sessions = {leader} if leader else set()
         self._older = older
         self._members: dict[int, psutil.Process] = {}
-
-    @staticmethod
-    def variable(mark: int) -> str:
-        return f"DEX_AGENTS_TIE_{mark}"
 
     def living(self) -> list[psutil.Process]:
         self._members = {pid: each for pid, each in self._members.items() if _alive(each)}
@@ -67,6 +65,19 @@ class ProcessTree:
                 sent = True
         return sent
 
+    def ending(self, grace: float) -> Generator[float, None, None]:
+        """SIGTERM, then SIGKILL. Yields the pauses between, for the caller to sleep its own way."""
+        if not self.send(signal.SIGTERM):
+            return
+        try:
+            self.send(signal.SIGCONT)
+            deadline, pause = time.monotonic() + grace, 0.001
+            while self.living() and time.monotonic() < deadline:
+                yield pause
+                pause = min(pause * 2, 0.05)
+        finally:
+            self.kill()
+
     def kill(self) -> None:
         for _ in range(MOST_PASSES):
             if not self.send(signal.SIGKILL):
@@ -84,7 +95,7 @@ class ProcessTree:
                 locks, _ = resource.prlimit(process.pid, RLIMIT_LOCKS)
                 if locks == self._mark:
                     return True
-            return self.variable(self._mark) in process.environ()
+            return mark_variable(self._mark) in process.environ()
         return False
 
 

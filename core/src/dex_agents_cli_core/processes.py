@@ -1,156 +1,21 @@
-"""Child processes that never outlive their purpose, or us.
-
-`run_process` runs one command to its end. `Tie` does the same duty for a process that a library
-spawns.
-"""
+"""Runs a command to its end and leaves nothing of it running."""
 
 import asyncio
 import errno
 import os
 import shutil
-import signal
 import subprocess
-import sys
-import threading
-import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Self, cast
+from typing import cast
 
-if TYPE_CHECKING:
-    from dex_agents_cli_core.process_tree import ProcessTree
+from dex_agents_cli_core.ties import GRACE_SECONDS, Tie, mark_argv
 
-GRACE_SECONDS = 2.0
 # How long to wait for output that a process beyond our reach may still be holding open.
 DRAIN_SECONDS = 1.0
 
 Sink = Callable[[bytes], object]
-
-# Each line lists the live ties. The pipe closes when we die, however we die. The groups are
-# frozen at once, so that they do nothing more while Python starts.
-WATCHER_SCRIPT = """
-while read -r line; do ties=$line; done
-[ -n "$ties" ] || exit 0
-for tie in $ties; do [ "${tie#*:}" = 0 ] || kill -s STOP -- "-${tie#*:}"; done
-exec "$0" -P "$1" $ties
-"""
-
-
-class _Watcher:
-    """One idle shell for this whole process, which kills what we leave behind."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._leaders: dict[int, int] = {}
-        self._shell: subprocess.Popen[bytes] | None = None
-
-    def watch(self, mark: int, leader: int = 0) -> None:
-        with self._lock:
-            self._leaders[mark] = leader
-            self._tell()
-
-    def forget(self, mark: int) -> None:
-        with self._lock:
-            self._leaders.pop(mark, None)
-            self._tell()
-
-    def _tell(self) -> None:
-        if self._shell is None or self._shell.poll() is not None:
-            sweeper = Path(__file__).with_name("process_tree.py")
-            self._shell = subprocess.Popen(
-                ["/bin/sh", "-c", WATCHER_SCRIPT, sys.executable, sweeper],
-                bufsize=0,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                cwd="/",
-                env={key: os.environ[key] for key in ("HOME", "PYTHONPATH") if key in os.environ},
-                start_new_session=True,
-            )
-        assert self._shell.stdin
-        ties = " ".join(f"{mark}:{leader}" for mark, leader in self._leaders.items())
-        self._shell.stdin.write(f"{ties}\n".encode())
-
-
-_watcher = _Watcher()
-
-
-def new_mark() -> int:
-    return int.from_bytes(os.urandom(7)) + 2**56
-
-
-def mark_environment(mark: int) -> dict[str, str]:
-    from dex_agents_cli_core.process_tree import ProcessTree
-
-    return {ProcessTree.variable(mark): "1"}
-
-
-def mark_argv(mark: int, argv: Sequence[str]) -> list[str]:
-    """Add the part of the mark that survives a cleared environment, where the OS has one."""
-    prlimit = _prlimit()
-    return [prlimit, f"--locks={mark}:", "--", *argv] if prlimit else list(argv)
-
-
-@cache
-def _prlimit() -> str | None:
-    return shutil.which("prlimit", path=os.defpath)
-
-
-async def end_tree(tree: "ProcessTree", grace: float = GRACE_SECONDS) -> None:
-    """SIGTERM, then SIGKILL after `grace` seconds, or at once if this is cancelled."""
-    if not tree.send(signal.SIGTERM):
-        return
-    try:
-        tree.send(signal.SIGCONT)
-        deadline, pause = time.monotonic() + grace, 0.001
-        while tree.living() and time.monotonic() < deadline:
-            await asyncio.sleep(pause)
-            pause = min(pause * 2, 0.05)
-    finally:
-        tree.kill()
-
-
-class Tie:
-    """Ends a process and all that it started: on `aclose`, or when this process dies.
-
-    Spawn `tie.wrap(argv)`. If the library takes no argv, give it `tie.environment` instead.
-    """
-
-    def __init__(self, grace: float = GRACE_SECONDS) -> None:
-        import psutil
-
-        self.mark = new_mark()
-        self.environment = mark_environment(self.mark)
-        self._grace = grace
-        self._leader: int | None = None
-        self._older = psutil.pids()
-        _watcher.watch(self.mark)
-
-    def wrap(self, argv: Sequence[str]) -> list[str]:
-        [variable] = self.environment
-        script = f'export {variable}=1; exec "$@"'
-        return ["/bin/sh", "-c", script, "sh", *mark_argv(self.mark, argv)]
-
-    def adopt(self, leader: int) -> None:
-        """Also cover the session that the process `leader` was started in and leads."""
-        self._leader = leader
-        _watcher.watch(self.mark, leader)
-
-    async def aclose(self) -> None:
-        from dex_agents_cli_core.process_tree import ProcessTree
-
-        try:
-            await end_tree(ProcessTree(self.mark, self._leader, self._older), self._grace)
-        finally:
-            _watcher.forget(self.mark)
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self.aclose()
 
 
 @dataclass(frozen=True)
