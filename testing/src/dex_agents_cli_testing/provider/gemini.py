@@ -213,7 +213,7 @@ def _check_turn_is_signed(request: Request) -> None:
         for call in message.calls[:1]:
             require(
                 call.signature,
-                f"Function call `{call.name}` is missing a thought_signature in functionCall parts.",
+                f"Function call `{call.name}` is missing a thought_signature.",
             )
 
 

@@ -161,10 +161,12 @@ def _output(answer: Answer) -> Iterator[Json]:
     reply = answer.reply
     if reply.reasoning:
         summary = [] if reply.redacted else [{"type": "summary_text", "text": reply.reasoning}]
-        item: Json = {"type": "reasoning", "id": f"rs_{answer.serial}", "summary": summary}
-        if b'"reasoning.encrypted_content"' in answer.request.raw:
-            item["encrypted_content"] = sign("responses", reply.reasoning)
-        yield item
+        yield {
+            "type": "reasoning",
+            "id": f"rs_{answer.serial}",
+            "summary": summary,
+            "encrypted_content": sign("responses", reply.reasoning),
+        }
     if reply.text:
         yield {
             "type": "message",
