@@ -123,7 +123,8 @@ def _position(data: Any, path: Iterable[str | int]) -> list[float]:
 def _explain(error: "ValidationError") -> tuple[list[str | int], str]:
     path = list(error.absolute_path)
     schema: dict[str, Any] = error.schema if isinstance(error.schema, dict) else {}
-    keyword, value = str(error.validator), error.instance
+    keyword = str(error.validator)
+    value: Any = error.instance
     rule: Any = error.validator_value
     expected = schema.get("x-expected")
     if keyword in ("anyOf", "oneOf") and (branch := _meant_branch(error)):
@@ -145,7 +146,8 @@ def _explain(error: "ValidationError") -> tuple[list[str | int], str]:
     if keyword == "uniqueItems":
         return path, "this entry is repeated. Remove it."
     if value is None and path:
-        return path, 'this has no value. Give it one, or remove it. (A bare ~ is null: write "~".)'
+        tilde = ' For the text ~, write "~".' if schema.get("type") == "string" else ""
+        return path, f"this has no value. Give it one, or remove it.{tilde}"
     if keyword == "type":
         types = [rule] if isinstance(rule, str) else rule
         wanted = expected or " or ".join(_TYPE_WORDS[name] for name in types)

@@ -34,6 +34,7 @@ _CORE_SCALAR = (
 _MAX_NUMBER_LENGTH = 400
 _TOO_DEEP = f"values are nested more than {MAX_DEPTH} deep. Flatten them."
 _TOO_MANY = f"there are more than {MAX_VALUES:,} values, counting what aliases repeat."
+_NOT_FINITE = "this number is too large or not finite. Quote it if it is text."
 _REPEATED = "this key is repeated. Keep one of the two."
 _SYNTAX_FIXES = {
     "cannot start any token": "Indent with spaces, not tabs; quote text that starts with @ ` or %.",
@@ -60,20 +61,24 @@ class Document:
     source: bytes
 
     def line_of(self, pointer: str) -> int | None:
-        """The line of the value at a JSON Pointer, or of its nearest ancestor that exists."""
-        builder = _Builder(self.source, math.inf)
-        try:
-            value = builder.document()
-        except YamlError:
-            return None  # JSON that PyYAML cannot follow, such as an escaped surrogate pair.
-        line = builder.first_line
-        for part in pointer_parts(pointer):
-            lines = builder.lines.get(id(value), {})
-            if part not in lines:
-                break
-            line = lines[part]
-            value = value[int(part) if isinstance(value, list) else part]
-        return line
+        return find_line(self.source, pointer)
+
+
+def find_line(source: bytes, pointer: str) -> int | None:
+    """The line of the value at a JSON Pointer, or of its nearest ancestor that exists."""
+    builder = _Builder(source, math.inf)
+    try:
+        value = builder.document()
+    except YamlError:
+        return None  # JSON that PyYAML cannot follow, such as an escaped surrogate pair.
+    line = builder.first_line
+    for part in pointer_parts(pointer):
+        lines = builder.lines.get(id(value), {})
+        if part not in lines:
+            break
+        line = lines[part]
+        value = value[int(part) if isinstance(value, list) else part]
+    return line
 
 
 def parse_yaml(source: bytes, *, max_bytes: int = MAX_BYTES) -> Document:
@@ -106,7 +111,7 @@ def _from_json(value: Any, path: _Path, allowance: Iterator[int]) -> Any:
             mapping[key] = _from_json(item, (*path, key), allowance)
         return mapping
     if isinstance(value, float) and not math.isfinite(value):
-        refuse("this number is too large. Quote it if it is text.")
+        refuse(_NOT_FINITE)
     if isinstance(value, str) and re.search("[\ud800-\udfff]", value):
         refuse("this text holds half of a surrogate pair. Remove it.")
     return value
@@ -180,7 +185,9 @@ class _Builder:
         anchored = self._anchors.get(event.anchor)
         if anchored is None:
             _refuse(
-                "no anchor above ends with this name. Quote text that starts with *.", event, path
+                "no finished value above has this anchor. Quote text that starts with *.",
+                event,
+                path,
             )
         self._count(event, path, anchored.values, anchored.characters, anchored.depth)
         return anchored.value
@@ -245,19 +252,20 @@ def _scalar(event: Any, path: _Path) -> Any:
         return None
     if kind == "bool":
         return text.lower() == "true"
-    try:
-        if kind == "int" and len(text) <= _MAX_NUMBER_LENGTH:
-            return int(text, 0 if text.startswith(("0o", "0x")) else 10)
-        if kind == "float" and math.isfinite(number := float(text)):
-            return number
-    except ValueError:
-        pass
-    _refuse("this number is too large or not finite. Quote it if it is text.", event, path)
+    if len(text) > _MAX_NUMBER_LENGTH or re.search("(?i)inf|nan", text):
+        _refuse(_NOT_FINITE, event, path)
+    if kind == "int":
+        return int(text, 0 if text.startswith(("0o", "0x")) else 10)
+    if text.startswith(("0o", "0x")) or not math.isfinite(float(text)):
+        _refuse(_NOT_FINITE, event, path)
+    return float(text)
 
 
 def _syntax_error(error: yaml.MarkedYAMLError) -> YamlError:
     """Built from the parts, since PyYAML's own text quotes the line, which may hold a secret."""
     problem = error.problem or "this is not YAML"
+    if "nesting depth" in problem:  # Some builds of libyaml look ahead to a limit of their own.
+        return YamlError(_TOO_DEEP)
     fix = next(
         (fix for sign, fix in _SYNTAX_FIXES.items() if sign in problem),
         "Check the indentation, quotes and brackets.",

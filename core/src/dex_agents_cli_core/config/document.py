@@ -1,6 +1,7 @@
 """A configuration file as data, checked against every rule that needs nothing but the file."""
 
 import os
+import re
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,6 +21,11 @@ _URL_FIELDS = (
     ("media", "endpoint"),
     ("telemetry", "endpoint"),
 )
+_PASTING_SLIPS = {
+    rb"^ *(?:-|\w+:)?\xc2\xa0": "a no-break space: type a plain one",
+    rb"^```": "a Markdown fence: remove it",
+    rb"^ *//": "a // comment: YAML's start with #",
+}
 
 
 def read_bounded(path: Path) -> bytes:
@@ -81,9 +87,17 @@ def locating_errors(path: Path, source: bytes) -> Iterator[None]:
     try:
         yield
     except ConfigError as error:
-        from dex_agents_cli_core.yaml_file import Document
+        from dex_agents_cli_core.yaml_file import find_line
 
-        line = error.line or (
-            Document(None, source).line_of(error.pointer) if error.code != "yaml" else None
-        )
-        raise error.found_in(str(path), line) from None
+        line = error.line if error.code == "yaml" else find_line(source, error.pointer)
+        hint = _pasting_hint(source) if error.code in ("yaml", "schema") else ""
+        raise ConfigError(error.code, error.pointer, error.reason + hint, str(path), line) from None
+
+
+def _pasting_hint(source: bytes) -> str:
+    """These slips surface as an error on another line, or as one that does not name them."""
+    for pattern, slip in _PASTING_SLIPS.items():
+        if found := re.search(pattern, source, re.MULTILINE):
+            line = source.count(b"\n", 0, found.start()) + 1
+            return f" Line {line} has {slip}."
+    return ""

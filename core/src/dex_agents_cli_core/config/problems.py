@@ -22,8 +22,8 @@ class ConfigError(UsageError):
         place = f"{source}:{self.line}: " if self.line else f"{source}: " if source else ""
         return f"{place}{self.code} at {quoted(self.pointer)}: {self.reason}"
 
-    def found_in(self, source: str, line: int | None = None) -> "ConfigError":
-        return ConfigError(self.code, self.pointer, self.reason, source, line)
+    def found_in(self, source: str) -> "ConfigError":
+        return ConfigError(self.code, self.pointer, self.reason, source)
 
 
 def check_schema(data: object, schema_name: str) -> None:

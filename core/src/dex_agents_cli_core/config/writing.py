@@ -1,10 +1,12 @@
 """Change some fields of a configuration file, and keep the rest of it."""
 
-import copy
 import io
+import json
 import os
 import tempfile
+from codecs import BOM_UTF8
 from collections.abc import Mapping
+from difflib import SequenceMatcher
 from pathlib import Path
 from typing import Any
 
@@ -16,29 +18,46 @@ Changes = Mapping[tuple[str, ...], Any]
 
 
 def changed(data: dict[str, Any], changes: Changes) -> dict[str, Any]:
-    result = copy.deepcopy(data)
+    # Unlike deepcopy, this parts an alias from its anchor.
+    result: dict[str, Any] = json.loads(json.dumps(data))
     _apply(result, changes)
     return result
 
 
 def edited_source(source: bytes, changes: Changes) -> bytes | None:
     """The file with its comments and layout, or None if that would not read back as intended."""
-    from ruamel.yaml import YAMLError
+    from ruamel.yaml.error import YAMLError
 
-    intended = changed(parse_source(source), changes)
+    data = parse_source(source)
     editor = _editor()
     try:
-        document = editor.load(source)
-        # A file of comments alone loads as None, and would lose them.
-        head = source.rstrip() + b"\n" if document is None and source.strip() else b""
-        document = {} if document is None else document
+        loaded = editor.load(source)
+        document = {} if loaded is None else loaded
         _apply(document, changes)
-        edited = head + _dump(editor, document)
+        edited = _restore_comments(source, _dump(editor, document), data.get("system_prompt", ""))
         if b"\r\n" in source:
             edited = edited.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
-        return edited if parse_source(edited) == intended else None
+        return edited if parse_source(edited) == changed(data, changes) else None
     except (YAMLError, ConfigError, ValueError):
         return None
+
+
+def _restore_comments(old: bytes, new: bytes, prompt: str) -> bytes:
+    """ruamel.yaml hangs a comment line on the value above it, and drops it with that value."""
+    old_lines = old.removeprefix(BOM_UTF8).splitlines()
+    new_lines = new.splitlines()
+    not_comments = {line.strip() for line in prompt.encode().splitlines()}
+    before, after = ([line.strip() for line in lines] for lines in (old_lines, new_lines))
+    kept = {*after, *not_comments}
+    merged = []
+    for _, old_start, old_end, start, end in SequenceMatcher(None, before, after).get_opcodes():
+        merged += new_lines[start:end]
+        merged += [
+            line
+            for line in old_lines[old_start:old_end]
+            if line.strip().startswith(b"#") and line.strip() not in kept
+        ]
+    return b"\n".join(merged) + b"\n"
 
 
 def fresh_source(data: dict[str, Any]) -> bytes:
