@@ -49,7 +49,7 @@ def init(config_file, monkeypatch):
         with create_pipe_input() as keyboard, create_app_session(input=keyboard):
             keyboard.send_text("\r".join(answers) + "\r" * 12)
             run_init(config_file, SPEC, yes=False)
-        return load_config(config_file, "builtin", "unused")
+        return load_config(config_file, "builtin", "default-model")
 
     return init
 
