@@ -32,7 +32,7 @@ from dex_agents_cli_core.tools.base import CallContext, Proposal, ToolError
 from dex_agents_cli_core.wire.blocks import Block, StreamedBlocks
 from dex_agents_cli_core.wire.exchange import HttpHarness, provider_client
 from dex_agents_cli_core.wire.providers import openai_chat_route, other_route, split_model_id
-from dex_agents_cli_core.wire.responses import reasoning_item, responses_include
+from dex_agents_cli_core.wire.responses import ResponsesReply, responses_include, responses_input
 
 __all__ = [
     "UNSIGNED_GEMINI_CALL",
@@ -50,6 +50,7 @@ __all__ = [
     "ModelError",
     "Proposal",
     "Reasoning",
+    "ResponsesReply",
     "Route",
     "StepSettings",
     "StreamedBlocks",
@@ -72,8 +73,8 @@ __all__ = [
     "openai_route",
     "other_route",
     "provider_client",
-    "reasoning_item",
     "responses_include",
+    "responses_input",
     "shared_prefix",
     "split_model_id",
 ]

@@ -29,7 +29,7 @@ class _Exchange:
     async def send(self, request: Any, send: Callable[[Any], Awaitable[Any]]) -> Any:
         if self.failure or self.response is not None:
             # Some clients resend by themselves, whatever their retry setting.
-            raise self.failure or ModelError.cut_off()
+            raise ModelError.cut_off()
         headers = request.headers.copy()
         del headers["content-length"]
         whole = type(request)(
@@ -90,14 +90,15 @@ class HttpHarness(Harness, Generic[Agent]):
         try:
             reply = await self.reply(self._agent[2], short.history, emit)
         except Exception:
-            if exchange.failure:
-                # The framework's own exception may have lost the status, body or headers.
-                raise exchange.failure from None
-            raise
+            if exchange.failure is None:
+                raise
         finally:
             _exchange.reset(token)
             if exchange.response is not None:
                 await exchange.response.aclose()
+        # The framework's own exception may have lost the status, the body or the headers.
+        if exchange.failure:
+            raise exchange.failure
         self._last = short.encoded
         return reply
 

@@ -1,8 +1,7 @@
-"""One model reply through `litellm.acompletion`."""
+"""One model reply through LiteLLM's `acompletion` or, for the Responses API, its `aresponses`."""
 
 import os
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import httpx
 
@@ -16,51 +15,38 @@ from dex_agents_cli_core.harness import (
     HttpHarness,
     Message,
     ModelError,
+    ResponsesReply,
     StepSettings,
     ToolSpec,
     provider_client,
     responses_include,
+    responses_input,
 )
 
 _CACHE_MARK = {"cache_control": {"type": "ephemeral"}}
 
 
-class Completion(NamedTuple):
-    system: list[Json]
-    options: Json
-    marks_last_message: bool
-
-
-class LiteLlmHarness(HttpHarness[Completion]):
-    def __init__(self) -> None:
-        self._messages = ConvertedHistory(lambda message: [to_message(message)])
-
-    def make_agent(self, tools: Sequence[ToolSpec], settings: StepSettings) -> Completion:
-        options = {
-            "model": settings.model,
-            "tools": [to_tool(tool) for tool in tools] or None,
-            "stream": True,
-            "stream_options": {"include_usage": True},
-            "reasoning_effort": settings.reasoning_effort,
-            "max_retries": 0,
-            # An effort that this model does not take is left out.
-            "drop_params": True,
-        }
+class _Completion:
+    def __init__(self, tools: list[Json], settings: StepSettings) -> None:
         claude = "claude" in settings.model
         system = {"role": "system", "content": settings.system_prompt}
-        return Completion(
-            [system | _CACHE_MARK if claude else system] if settings.system_prompt else [],
-            options | _provider_options(settings, options["tools"]),
-            # Anthropic's own API moves a mark along the conversation. Its resellers need it placed.
-            marks_last_message=claude and not settings.model.startswith("anthropic/"),
-        )
+        self._system = [system | _CACHE_MARK if claude else system] if system["content"] else []
+        # Anthropic's own API moves a mark along the conversation. Its resellers need it placed.
+        self._marks_last_message = claude and not settings.model.startswith("anthropic/")
+        self._messages = ConvertedHistory(lambda message: [to_message(message)])
+        self._options = _shared_options(settings) | {
+            "model": settings.model,
+            "tools": tools or None,
+            "stream_options": {"include_usage": True},
+            "reasoning_effort": settings.reasoning_effort,
+        }
 
-    async def reply(self, agent: Completion, history: Sequence[Message], emit: Emit) -> Assistant:
-        messages = agent.system + self._messages(history)
-        if agent.marks_last_message:
+    async def reply(self, history: Sequence[Message], emit: Emit) -> Assistant:
+        messages: list[Json] = self._system + self._messages(history)
+        if self._marks_last_message:
             messages[-1] = messages[-1] | _CACHE_MARK
         reply = StreamedReply(emit)
-        async with await litellm.acompletion(messages=messages, **agent.options) as stream:
+        async with await litellm.acompletion(messages=messages, **self._options) as stream:
             async for chunk in stream:
                 reply.add(chunk)
         # The last chunk's finish reason may be LiteLLM's invention. These two are the provider's.
@@ -69,22 +55,58 @@ class LiteLlmHarness(HttpHarness[Completion]):
         return reply.finished()
 
 
-def _provider_options(settings: StepSettings, tools: list[Json] | None) -> Json:
-    provider, _, model = settings.model.partition("/")
-    options: Json = {"client": AsyncHTTPHandler(client=provider_client(httpx))}
+class _Responses:
+    """`acompletion` can reach this API too, but then it drops our HTTP client."""
+
+    def __init__(self, model: str, tools: list[Json], settings: StepSettings) -> None:
+        effort = settings.reasoning_effort
+        self._options = _shared_options(settings) | {
+            "model": f"openai/{model}",
+            "instructions": settings.system_prompt or None,
+            "tools": [{"type": "function", "strict": False, **tool["function"]} for tool in tools],
+            "reasoning": {"effort": effort} if effort else None,
+            "include": responses_include(model),
+        }
+
+    async def reply(self, history: Sequence[Message], emit: Emit) -> Assistant:
+        reply = ResponsesReply(emit)
+        async for event in await litellm.aresponses(input=responses_input(history), **self._options):
+            reply.add(event)
+        return reply.finished()
+
+
+class LiteLlmHarness(HttpHarness[_Completion | _Responses]):
+    def make_agent(
+        self, tools: Sequence[ToolSpec], settings: StepSettings
+    ) -> _Completion | _Responses:
+        declared = [to_tool(tool) for tool in tools]
+        provider, _, model = settings.model.partition("/")
+        if provider == "openai":
+            # LiteLLM knows which models need the Responses API.
+            needs, model = responses_api_bridge_check(
+                model, provider, tools=declared, reasoning_effort=settings.reasoning_effort
+            )
+            if needs.get("mode") == "responses":
+                return _Responses(model, declared, settings)
+        return _Completion(declared, settings)
+
+    async def reply(
+        self, agent: _Completion | _Responses, history: Sequence[Message], emit: Emit
+    ) -> Assistant:
+        return await agent.reply(history, emit)
+
+
+def _shared_options(settings: StepSettings) -> Json:
+    # `drop_params` leaves out an effort that the model does not take.
+    options: Json = {"stream": True, "max_retries": 0, "drop_params": True}
+    provider = settings.model.partition("/")[0]
     if provider == "openai":
         options |= {"prompt_cache_key": settings.session_id, "store": False}
-        # LiteLLM moves the models that need it to the Responses API.
-        wire, _ = responses_api_bridge_check(
-            model, provider, tools=tools, reasoning_effort=settings.reasoning_effort
-        )
-        if wire.get("mode") == "responses":
-            options["extra_body"] = {"include": responses_include(model)}
     elif provider == "anthropic":
         options |= _CACHE_MARK
     elif provider != "gemini":
         # Other providers sign their requests or bring a client of their own.
-        return {}
+        return options
     elif base_url := os.environ.get("GOOGLE_GEMINI_BASE_URL"):
         options["api_base"] = f"{base_url.rstrip('/')}/v1beta"
-    return options
+    return options | {"client": AsyncHTTPHandler(client=provider_client(httpx))}

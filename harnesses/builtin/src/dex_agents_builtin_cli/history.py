@@ -13,7 +13,6 @@ from dex_agents_cli_core.harness import (
     ToolSpec,
     User,
     image_data_url,
-    reasoning_item,
 )
 
 Json = dict[str, Any]
@@ -51,7 +50,6 @@ def _assistant(reply: Assistant) -> Json:
     optional = {
         "tool_calls": [_call(call) for call in reply.calls],
         "thinking_blocks": list(_thinking_blocks(reply)),
-        "reasoning_items": [reasoning_item(b) for b in reasoning if b.id and b.signature],
         "reasoning_content": "".join(b.text for b in reasoning if not b.signature),
         "provider_specific_fields": signatures and {"thought_signatures": signatures},
     }

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 
 os.environ.update(
     LITELLM_MODE="PRODUCTION",
@@ -17,9 +18,11 @@ from litellm.responses.bridge_check import responses_api_bridge_check
 
 __all__ = ["AsyncHTTPHandler", "litellm", "responses_api_bridge_check"]
 
+# Its own types make pydantic warn as they are first used.
+warnings.filterwarnings("ignore", category=UserWarning, module=r"pydantic\.")
 litellm.suppress_debug_info = True
 litellm.disable_hf_tokenizer_download = True
 # Usage is the provider's count or nothing; an estimate would pass for a count.
 litellm.disable_token_counter = True
 # By default a hundred equal chunks in a row, as in a table of zeros, fail the reply.
-litellm.REPEATED_STREAMING_CHUNK_LIMIT = sys.maxsize  # type: ignore[misc]
+litellm.REPEATED_STREAMING_CHUNK_LIMIT = sys.maxsize  # type: ignore[attr-defined]

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from dex_agents_cli_core.harness import Assistant, Block, Emit, StreamedBlocks, Usage
+from dex_agents_cli_core.harness import Assistant, Block, Emit, ModelError, StreamedBlocks, Usage
 
 _SIGNATURE_IN_ID = "__thought__"
 _FINISHES: dict[str, Literal["length", "refused"]] = {
@@ -32,6 +32,10 @@ class StreamedReply(StreamedBlocks):
             self._add_text(choice.delta)
             for call in choice.delta.tool_calls or ():
                 self._add_call(call)
+            extras = getattr(choice, "provider_specific_fields", None) or {}
+            # LiteLLM reports Gemini's failure to write a call as an ordinary stop.
+            if (reason := extras.get("native_finish_reason", "")).startswith("MALFORMED"):
+                raise ModelError("transient", f"the reply ended with {reason}")
             self._finish_reason = choice.finish_reason or self._finish_reason
 
     def finished(self) -> Assistant:
@@ -40,26 +44,11 @@ class StreamedReply(StreamedBlocks):
     def _add_reasoning(self, delta: Any) -> None:
         if text := getattr(delta, "reasoning_content", None):
             self.write(self.current("reasoning"), text)
-        # On the Responses API, these repeat `reasoning_items` in Anthropic's form.
-        if items := getattr(delta, "reasoning_items", None):
-            self._sign_reasoning(items)
-            return
         for thinking in getattr(delta, "thinking_blocks", None) or ():
             if thinking["type"] == "redacted_thinking":
                 self.start(Block("reasoning", signature=thinking["data"], redacted=True))
             elif thinking.get("signature"):
                 self.current("reasoning").signature = thinking["signature"]
-
-    def _sign_reasoning(self, items: list[dict[str, Any]]) -> None:
-        """The items come last and whole, and stand for the summaries that were streamed."""
-        known = {block.id for block in self.blocks}
-        signed = [block for block in self.blocks if block.kind == "reasoning" and block.id]
-        for item in items:
-            if item["id"] not in known:
-                summary = "\n\n".join(part["text"] for part in item.get("summary") or ())
-                secret = item.get("encrypted_content")
-                signed.append(Block("reasoning", [summary], item["id"], signature=secret))
-        self.blocks = signed + [block for block in self.blocks if block.kind != "reasoning"]
 
     def _add_text(self, delta: Any) -> None:
         if delta.content:

@@ -108,7 +108,7 @@ class StreamedReply(StreamedBlocks):
             return "refused"
         if reason is None:
             raise ModelError.cut_off()
-        raise ModelError("transient", f"Gemini ended its reply with {reason.value}")
+        raise ModelError("transient", f"the reply ended with {reason.value}")
 
     def _usage(self) -> Usage:
         if not (used := self._last.usage_metadata):

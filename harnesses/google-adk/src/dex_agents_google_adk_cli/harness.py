@@ -7,8 +7,10 @@ import httpx
 from google import genai
 from google.adk.agents import LlmAgent, RunConfig
 from google.adk.agents.callback_context import CallbackContext
-from google.adk.agents.run_config import StreamingMode
-from google.adk.models import Gemini, LlmRequest, LlmResponse
+from google.adk.agents.run_config import StreamingMode  # type: ignore[attr-defined]
+from google.adk.models.google_llm import Gemini
+from google.adk.models.llm_request import LlmRequest
+from google.adk.models.llm_response import LlmResponse
 from google.adk.runners import Runner
 from google.adk.sessions import InMemorySessionService
 from google.adk.tools.base_tool import BaseTool

@@ -1,7 +1,9 @@
 """One model reply from an Agents SDK `Agent`, stopped before it looks at the reply's calls."""
 
+import logging
 from collections.abc import AsyncIterator, Sequence
-from typing import Any, Literal, NoReturn
+from contextlib import suppress
+from typing import Any, NoReturn
 
 import httpx2
 from agents import (
@@ -14,72 +16,43 @@ from agents import (
     Runner,
 )
 from openai import AsyncOpenAI
-from openai.types.responses import Response, ResponseOutputItem, ResponseStreamEvent
 from openai.types.shared import Reasoning
 
 from dex_agents_cli_core.harness import (
     Assistant,
-    Delta,
     Emit,
     HttpHarness,
     Message,
-    ModelError,
+    ResponsesReply,
     StepSettings,
     ToolSpec,
     provider_client,
     responses_include,
+    responses_input,
 )
 from dex_agents_openai_sdk_cli import route
-from dex_agents_openai_sdk_cli.items import to_items, to_reply
 
-_DELTA_KINDS: dict[str, Literal["text", "reasoning", "arguments"]] = {
-    "response.output_text.delta": "text",
-    "response.refusal.delta": "text",
-    "response.reasoning_summary_text.delta": "reasoning",
-    "response.reasoning_text.delta": "reasoning",
-    "response.function_call_arguments.delta": "arguments",
-}
+# The SDK logs each failure that it raises, which with no handler would reach the terminal.
+logging.getLogger("openai.agents").addHandler(logging.NullHandler())
 
 
 class _Replied(Exception):
-    def __init__(self, reply: Assistant) -> None:
-        self.reply = reply
+    pass
 
 
 class _OneReplyModel(OpenAIResponsesModel):
     """Ends the run with the reply. The SDK would answer unknown tools and repeated ids itself."""
 
-    emit: Emit
+    reply: ResponsesReply
 
     async def stream_response(self, *args: Any, **kwargs: Any) -> AsyncIterator[Any]:
-        response: Response | None = None
-        items: list[ResponseOutputItem] = []
-        try:
+        # The SDK takes a reply that reached the output limit for misbehaviour.
+        with suppress(ModelBehaviorError):
             async for event in super().stream_response(*args, **kwargs):
-                if kind := _DELTA_KINDS.get(event.type):
-                    self.emit(Delta(kind, event.delta))  # type: ignore[union-attr]
-                elif event.type == "response.output_item.done":
-                    items.append(event.item)
-                elif event.type == "response.completed" or event.type == "response.incomplete":
-                    response = event.response
-                else:
-                    _raise_for_failure(event)
+                self.reply.add(event)
+                if event.type == "response.created":
                     yield event
-        except ModelBehaviorError:
-            # The SDK takes a reply that reached the output limit for a failure.
-            if response is None:
-                raise
-        if response is None:
-            raise ModelError.cut_off()
-        raise _Replied(to_reply(response, response.output or items))
-
-
-def _raise_for_failure(event: ResponseStreamEvent) -> None:
-    if event.type == "error":
-        raise ModelError.from_response(200, event.to_json(indent=None))
-    if event.type == "response.failed":
-        error = event.response.error
-        raise ModelError.from_response(200, error.to_json(indent=None) if error else event.type)
+        raise _Replied
 
 
 class AgentsSdkHarness(HttpHarness[Agent[None]]):
@@ -102,17 +75,16 @@ class AgentsSdkHarness(HttpHarness[Agent[None]]):
 
     async def reply(self, agent: Agent[None], history: Sequence[Message], emit: Emit) -> Assistant:
         assert isinstance(agent.model, _OneReplyModel)
-        agent.model.emit = emit
-        items = [item for message in history for item in to_items(message)]
-        run = Runner.run_streamed(agent, items, run_config=RunConfig(tracing_disabled=True))
+        reply = agent.model.reply = ResponsesReply(emit)
+        config = RunConfig(tracing_disabled=True)
+        run = Runner.run_streamed(agent, responses_input(history), run_config=config)
         try:
-            async for _ in run.stream_events():
-                pass
-        except _Replied as replied:
-            return replied.reply
+            with suppress(_Replied):
+                async for _ in run.stream_events():
+                    pass
         finally:
             run.cancel()
-        raise ModelError.cut_off()
+        return reply.finished()
 
 
 def _declare(tool: ToolSpec) -> FunctionTool:

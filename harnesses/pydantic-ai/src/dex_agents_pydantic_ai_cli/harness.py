@@ -5,7 +5,10 @@ from typing import NoReturn
 
 import pydantic_ai
 from pydantic_ai import Agent, Tool
+from pydantic_ai.exceptions import ModelEmptyResponseError
 from pydantic_ai.messages import (
+    ModelMessage,
+    ModelResponse,
     PartDeltaEvent,
     PartStartEvent,
     TextPart,
@@ -47,16 +50,27 @@ class PydanticAiHarness(HttpHarness[Agent]):
     async def reply(self, agent: Agent, history: Sequence[Message], emit: Emit) -> Assistant:
         assert isinstance(agent.model, Model)
         messages = [to_message(message, agent.model.system) for message in history]
-        async with agent.iter(message_history=messages) as run:
-            node = await run.next(run.next_node)  # type: ignore[arg-type]
-            assert Agent.is_model_request_node(node)
-            async with node.stream(run.ctx) as stream:
-                async for event in stream:
-                    if (delta := _delta(event)) and delta.text:
-                        emit(delta)
-        if stream.response.finish_reason in (None, "error"):
+        try:
+            response = await _first_response(agent, messages, emit)
+        except ModelEmptyResponseError:
+            raise ModelError.cut_off() from None
+        if response.finish_reason is None:
             raise ModelError.cut_off()
-        return to_reply(stream.response)
+        if response.finish_reason == "error":
+            reason = (response.provider_details or {}).get("finish_reason", "an error")
+            raise ModelError("transient", f"the reply ended with {reason}")
+        return to_reply(response)
+
+
+async def _first_response(agent: Agent, messages: list[ModelMessage], emit: Emit) -> ModelResponse:
+    async with agent.iter(message_history=messages) as run:
+        node = await run.next(run.next_node)  # type: ignore[arg-type]
+        assert Agent.is_model_request_node(node)
+        async with node.stream(run.ctx) as stream:
+            async for event in stream:
+                if (delta := _delta(event)) and delta.text:
+                    emit(delta)
+    return stream.response
 
 
 def _delta(event: object) -> Delta | None:

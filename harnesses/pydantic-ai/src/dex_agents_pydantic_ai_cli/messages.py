@@ -32,7 +32,7 @@ from dex_agents_cli_core.harness import (
 
 _REDACTED = "redacted_thinking"
 _GEMINI_SIGNATURE = "thought_signature"
-_FINISHES: dict[str | None, Literal["length", "refused"]] = {
+_FINISHES: dict[str | None, Literal["stop", "length", "refused"]] = {
     "length": "length",
     "content_filter": "refused",
 }

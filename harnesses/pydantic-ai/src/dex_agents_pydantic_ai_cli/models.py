@@ -1,10 +1,13 @@
 """Makes the Pydantic AI model for a model id, and the settings of its requests."""
 
+from dataclasses import replace
 from typing import Any
 
 import httpx2
 from pydantic_ai.exceptions import UserError
+from pydantic_ai.messages import ModelMessage, ModelRequest, ToolAvailabilityDeltaPart
 from pydantic_ai.models import Model, infer_model
+from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.providers import Provider, infer_provider, infer_provider_class
 
 from dex_agents_cli_core.harness import ModelError, StepSettings, provider_client
@@ -16,10 +19,23 @@ _ANTHROPIC_MAX_TOKENS = 64_000
 """Pydantic AI lowers it to the model's own limit."""
 
 
+class _HistoryAsGiven(WrapperModel):
+    """Pydantic AI adds a notice for each called tool that the agent lacks.
+
+    Here the agent lacks those that an earlier request encoded, and they are still on offer.
+    """
+
+    def prepare_messages(self, messages: list[ModelMessage], *args: Any, **kwargs: Any) -> Any:
+        if isinstance(last := messages[-1], ModelRequest):
+            parts = [part for part in last.parts if not isinstance(part, ToolAvailabilityDeltaPart)]
+            messages = [*messages[:-1], replace(last, parts=parts)]
+        return super().prepare_messages(messages, *args, **kwargs)
+
+
 def make_model(model_id: str) -> Model:
     found = route(model_id)
     try:
-        return infer_model(f"{found.provider}:{found.model}", _make_provider)
+        return _HistoryAsGiven(infer_model(f"{found.provider}:{found.model}", _make_provider))
     except (ImportError, UserError, ValueError) as error:
         raise ModelError("request", f"{model_id}: {error}") from None
 
@@ -32,7 +48,12 @@ def _make_provider(name: str) -> Provider[Any]:
 
 
 def model_settings(settings: StepSettings) -> Any:
-    chosen: dict[str, Any] = {"max_retries": 0, "cache": True}
+    chosen: dict[str, Any] = {
+        "max_retries": 0,
+        "cache": True,
+        # It would join the system prompt midway through a session, and so void the cache.
+        "framing_announcement": "never",
+    }
     if settings.reasoning_effort:
         chosen["thinking"] = settings.reasoning_effort
     provider = route(settings.model).provider
