@@ -5,8 +5,10 @@ import hashlib
 import os
 import stat
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
+
+from dex_agents_cli_core.tools.workspace import open_folder
 
 COPYFILE_ACL_AND_XATTR = 1 | 4
 
@@ -54,30 +56,6 @@ def create_whole(real: str, data: bytes) -> None:
         finally:
             os.close(descriptor)
             _remove(spare, folder)
-
-
-@contextmanager
-def open_folder(real: str, create: bool = False) -> Iterator[int]:
-    """Open a resolved folder step by step, so that a link swapped in since is not followed."""
-    # O_PATH passes through folders that may be entered but not listed.
-    passing = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
-    folder = os.open("/", passing)
-    try:
-        for part in [*filter(None, real.split("/")), "."]:
-            flags = os.O_RDONLY if part == "." else passing
-            try:
-                inner = os.open(part, flags, dir_fd=folder)
-            except FileNotFoundError:
-                if not create:
-                    raise
-                with suppress(FileExistsError):
-                    os.mkdir(part, dir_fd=folder)
-                inner = os.open(part, flags, dir_fd=folder)
-            os.close(folder)
-            folder = inner
-        yield folder
-    finally:
-        os.close(folder)
 
 
 def _remove(name: str, folder: int) -> None:

@@ -3,6 +3,7 @@
 import fcntl
 import os
 import shutil
+import stat
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
@@ -39,7 +40,7 @@ def isolation() -> tuple[str, ...]:
 @contextmanager
 def bubblewrap(rules: Rules) -> Iterator[list[str]]:
     if inside(os.path.realpath(find_bubblewrap() or "/"), rules.workspace):
-        raise ToolError("bwrap is inside the workspace, where a command could replace it.")
+        raise ToolError("The workspace holds bwrap itself, so a command could replace it.")
     with ExitStack() as stand_ins:
         for path, content in rules.read_only.items():
             stand_ins.enter_context(_existing(path, content))
@@ -91,7 +92,8 @@ def _existing(path: str, content: bytes | None) -> Iterator[None]:
         with suppress(OSError):
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             if content is None:
-                os.rmdir(path)
+                if os.fstat(lock).st_mode & stat.S_ISVTX:
+                    os.rmdir(path)
             elif os.read(lock, len(content) + 1) == content:
                 os.unlink(path)
         os.close(lock)
@@ -100,7 +102,8 @@ def _existing(path: str, content: bytes | None) -> Iterator[None]:
 def _create(path: str, content: bytes | None) -> None:
     with suppress(FileExistsError):
         if content is None:
-            os.mkdir(path)
+            # The sticky bit tells it from an empty folder of the user's.
+            os.mkdir(path, 0o777 | stat.S_ISVTX)
         else:
             # Whole or not at all: an empty `commondir` would break the repository.
             create_whole(path, content)

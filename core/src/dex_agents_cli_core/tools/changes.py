@@ -11,7 +11,7 @@ from dex_agents_cli_core.masking import count_masks
 from dex_agents_cli_core.messages import ToolResult
 from dex_agents_cli_core.paths import private_folder
 from dex_agents_cli_core.tools.arguments import counted
-from dex_agents_cli_core.tools.atomic import open_folder, replace_file
+from dex_agents_cli_core.tools.atomic import replace_file
 from dex_agents_cli_core.tools.base import CallContext, Proposal, ToolError
 from dex_agents_cli_core.tools.diffs import unified_diff
 from dex_agents_cli_core.tools.editing import LARGEST_FILE, replaced, require_size, rewritten
@@ -19,6 +19,7 @@ from dex_agents_cli_core.tools.workspace import (
     Location,
     Workspace,
     inside,
+    open_folder,
     open_plain_file,
     reporting,
 )

@@ -46,7 +46,16 @@ async def _run_hooks(
     for hook in config.hooks:
         if hook.on == moment and (tool is None or hook.tools is None or tool in hook.tools):
             event = {"event": moment, "sessionId": session_id, "workspace": str(config.workspace)}
-            yield await _run_hook(hook, config, mask(json.dumps(event | details)) + "\n")
+            yield await _run_hook(hook, config, json.dumps(_masked(event | details)) + "\n")
+
+
+def _masked(value: object) -> object:
+    """Before encoding, which would escape some secrets beyond recognition."""
+    if isinstance(value, dict):
+        return {key: _masked(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_masked(item) for item in value]
+    return mask(value) if isinstance(value, str) else value
 
 
 async def _run_hook(hook: Hook, config: Config, event: str) -> tuple[bool, str]:

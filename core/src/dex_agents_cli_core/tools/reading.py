@@ -11,7 +11,13 @@ from dex_agents_cli_core.masking import StreamMasker
 from dex_agents_cli_core.messages import ToolResult
 from dex_agents_cli_core.tools.arguments import counted
 from dex_agents_cli_core.tools.base import CallContext, ToolError
-from dex_agents_cli_core.tools.workspace import Location, Workspace, open_plain_file, reporting
+from dex_agents_cli_core.tools.workspace import (
+    Location,
+    Workspace,
+    open_folder,
+    open_plain_file,
+    reporting,
+)
 
 PAGE_CHARACTERS = 100_000
 MOST_ENTRIES = 1000
@@ -139,7 +145,8 @@ async def list_folder(context: CallContext, path: str) -> tuple[list[Entry], int
     location = workspace.locate(path)
 
     def scan() -> tuple[list[Entry], int]:
-        names = os.listdir(location.real)
+        with open_folder(location.real) as descriptor:
+            names = os.listdir(descriptor)
         entries = []
         for name in heapq.nsmallest(MOST_ENTRIES, names):
             real = os.path.join(location.real, name)

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import stat
 import sys
 from collections.abc import Callable, Sequence
@@ -14,7 +15,7 @@ from dex_agents_cli_core.masking import StreamMasker
 from dex_agents_cli_core.processes import run_process
 from dex_agents_cli_core.tools.base import CallContext, ToolError
 from dex_agents_cli_core.tools.reading import printable
-from dex_agents_cli_core.tools.workspace import Workspace, reporting, require_plain_file
+from dex_agents_cli_core.tools.workspace import Workspace, inside, reporting, require_plain_file
 
 MOST_MATCHES = 200
 MOST_FILES = 1000
@@ -106,7 +107,7 @@ class _Run(Generic[Item]):
         self._workspace = Workspace(context)
         self._most = most
         self._found = Found[Item]()
-        self._folder = ""
+        self._folder = self._workspace.root
         self.full = asyncio.Event()
 
     def allowed(self, reported: bytes) -> str | None:
@@ -131,6 +132,8 @@ class _Run(Generic[Item]):
         location = self._workspace.locate(path)
         if any("\0" in text or len(text) > LONGEST_PATTERN for text in [*options, glob or ""]):
             raise ToolError(f"A pattern has at most {LONGEST_PATTERN:,} characters, and no NUL.")
+        if not inside(location.real, self._folder):
+            self._folder = self._workspace.session_folder
         pending, complaint = b"", bytearray()
 
         def on_stdout(data: bytes) -> None:
@@ -141,16 +144,22 @@ class _Run(Generic[Item]):
         with reporting(location.shown):
             status = os.stat(location.real)
             if stat.S_ISDIR(status.st_mode):
-                self._folder, target = location.real, ""
-                scope = [*WALK, *_ignore_rules(location.real, self._workspace.root)]
+                scope = [*WALK, *_ignore_rules(location.real, self._folder)]
             else:
                 require_plain_file(location, status)
-                self._folder, target = os.path.split(location.real)
                 scope = ["--text"]
-            narrowing, rules = _narrowing(glob)
+            target = os.path.relpath(location.real, self._folder)
+            narrowing, rules = _narrowing(glob, target)
             argv = [_ripgrep(), "--no-config", "--no-messages", "--null", "--line-buffered"]
             outcome = await run_process(
-                [*argv, *narrowing, *scope, *options, "--", f"./{target}"],
+                [
+                    *argv,
+                    *narrowing,
+                    *scope,
+                    *options,
+                    "--",
+                    "./" if target == "." else f"./{target}",
+                ],
                 cwd=self._folder,
                 env={k: os.environ[k] for k in ("HOME", "XDG_CONFIG_HOME") if k in os.environ},
                 stdin=rules,
@@ -169,7 +178,7 @@ class _Run(Generic[Item]):
         return self._found
 
 
-def _narrowing(glob: str | None) -> tuple[list[str], bytes | None]:
+def _narrowing(glob: str | None, folder: str) -> tuple[list[str], bytes | None]:
     """Options and input. ripgrep's own --glob would bring ignored files back."""
     if not glob:
         return [], None
@@ -178,15 +187,19 @@ def _narrowing(glob: str | None) -> tuple[list[str], bytes | None]:
     name = glob.removeprefix("**/")
     if "/" not in name and ":" not in name:
         return [f"--type-add=wanted:{name}", "--type=wanted"], None
-    anchored = glob.removeprefix(".") if glob.startswith("./") else glob
-    return ["--ignore-file=/dev/stdin"], f"*\n!*/\n!{anchored}\n".encode()
+    # The glob may start at the workspace or at the folder searched.
+    starts = ["", re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", f"/{folder}")]
+    wanted = "".join(f"!{start}/{glob.removeprefix('./').lstrip('/')}\n" for start in starts)
+    # With no --pre, --pre-glob only checks the syntax, which an ignore file does not.
+    return ["--ignore-file=/dev/stdin", f"--pre-glob={glob}"], os.fsencode(f"*\n!*/\n{wanted}")
 
 
 def _ignore_rules(folder: str, root: str) -> list[str]:
     """Heed .gitignore with no repository too, but not one from above the project."""
     if any(os.path.exists(each / ".git") for each in (Path(folder), *Path(folder).parents)):
         return []
-    return ["--no-require-git"] + ["--no-ignore-parent"] * (folder == root)
+    from_root = folder != root and os.path.isfile(os.path.join(root, ".gitignore"))
+    return ["--no-require-git", "--no-ignore-parent"] + ["--ignore-file=.gitignore"] * from_root
 
 
 @cache

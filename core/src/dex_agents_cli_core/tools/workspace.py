@@ -1,9 +1,10 @@
 """Which paths the file tools may use."""
 
+import errno
 import os
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -46,7 +47,7 @@ class Workspace:
             raise ToolError(f"A path has 1 to {LONGEST_PATH} characters, none of them NUL.")
         given = os.path.expanduser(path) if path.partition("/")[0] == "~" else path
         with reporting(path):
-            real = os.path.realpath(os.path.join(self.root, given))
+            real = _resolve(os.path.join(self.root, given))
         if not inside(real, self.root) and not inside(real, self.session_folder):
             raise ToolError(f"{path} leads outside the workspace, {self.root}.")
         if self.is_private(real):
@@ -73,6 +74,17 @@ class Workspace:
         if prompt and location.real.casefold() == os.path.realpath(prompt).casefold():
             return "It changes the agent's own system prompt."
         return None
+
+
+def _resolve(path: str) -> str:
+    try:
+        return os.path.realpath(path, strict=True)
+    except FileNotFoundError:
+        real = os.path.realpath(path)
+    # The lenient form gives up at a loop, and leaves the links after it in place.
+    if os.path.realpath(real) != real:
+        raise OSError(errno.ELOOP, os.strerror(errno.ELOOP))
+    return real
 
 
 def git_folders(checkout: str) -> list[str]:
@@ -121,11 +133,37 @@ def require_plain_file(location: Location, status: os.stat_result) -> None:
         )
 
 
+@contextmanager
+def open_folder(real: str, create: bool = False) -> Iterator[int]:
+    """Open a resolved folder step by step, so that a link swapped in since is not followed."""
+    # O_PATH passes through folders that may be entered but not listed.
+    passing = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
+    folder = os.open("/", passing)
+    try:
+        for part in [*filter(None, real.split("/")), "."]:
+            flags = os.O_RDONLY if part == "." else passing
+            try:
+                inner = os.open(part, flags, dir_fd=folder)
+            except FileNotFoundError:
+                if not create:
+                    raise
+                with suppress(FileExistsError):
+                    os.mkdir(part, dir_fd=folder)
+                inner = os.open(part, flags, dir_fd=folder)
+            os.close(folder)
+            folder = inner
+        yield folder
+    finally:
+        os.close(folder)
+
+
 def open_plain_file(location: Location) -> tuple[int, os.stat_result]:
     """Open for reading. Checked before, since opening a device can act, and again after."""
-    before = os.lstat(location.real)
-    require_plain_file(location, before)
-    descriptor = os.open(location.real, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
+    parent, name = os.path.split(location.real)
+    with open_folder(parent) as folder:
+        before = os.lstat(name, dir_fd=folder)
+        require_plain_file(location, before)
+        descriptor = os.open(name, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW, dir_fd=folder)
     status = os.fstat(descriptor)
     if not os.path.samestat(before, status):
         os.close(descriptor)
