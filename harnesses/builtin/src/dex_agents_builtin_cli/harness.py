@@ -70,7 +70,9 @@ class _Responses:
 
     async def reply(self, history: Sequence[Message], emit: Emit) -> Assistant:
         reply = ResponsesReply(emit)
-        async for event in await litellm.aresponses(input=responses_input(history), **self._options):
+        async for event in await litellm.aresponses(
+            input=responses_input(history), **self._options
+        ):
             reply.add(event)
         return reply.finished()
 

@@ -54,10 +54,12 @@ class PydanticAiHarness(HttpHarness[Agent]):
             response = await _first_response(agent, messages, emit)
         except ModelEmptyResponseError:
             raise ModelError.cut_off() from None
-        if response.finish_reason is None:
+        # `finish_reason` may be invented. The provider's own is in the details, except for xAI's.
+        reason = (response.provider_details or {}).get("finish_reason")
+        trusted = response.finish_reason == "content_filter" or agent.model.system == "xai"
+        if not (response.finish_reason if trusted else reason):
             raise ModelError.cut_off()
         if response.finish_reason == "error":
-            reason = (response.provider_details or {}).get("finish_reason", "an error")
             raise ModelError("transient", f"the reply ended with {reason}")
         return to_reply(response)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import httpx2
 from pydantic_ai.exceptions import UserError
-from pydantic_ai.messages import ModelMessage, ModelRequest, ToolAvailabilityDeltaPart
+from pydantic_ai.messages import ModelMessage, ModelRequest, ToolReturnPart, UserPromptPart
 from pydantic_ai.models import Model, infer_model
 from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.providers import Provider, infer_provider, infer_provider_class
@@ -20,24 +20,26 @@ _ANTHROPIC_MAX_TOKENS = 64_000
 
 
 class _HistoryAsGiven(WrapperModel):
-    """Pydantic AI adds a notice for each called tool that the agent lacks.
+    """Leaves out the notices that Pydantic AI writes into a history.
 
-    Here the agent lacks those that an earlier request encoded, and they are still on offer.
+    They depend on messages and tools that an earlier request encoded and this one lacks. One would
+    tell the model that every such tool is gone.
     """
 
-    def prepare_messages(self, messages: list[ModelMessage], *args: Any, **kwargs: Any) -> Any:
-        if isinstance(last := messages[-1], ModelRequest):
-            parts = [part for part in last.parts if not isinstance(part, ToolAvailabilityDeltaPart)]
-            messages = [*messages[:-1], replace(last, parts=parts)]
-        return super().prepare_messages(messages, *args, **kwargs)
+    def prepare_messages(self, messages: list[ModelMessage], *_: Any, **__: Any) -> Any:
+        *earlier, last = messages
+        assert isinstance(last, ModelRequest)
+        parts = [part for part in last.parts if isinstance(part, UserPromptPart | ToolReturnPart)]
+        return [*earlier, replace(last, parts=parts)]
 
 
 def make_model(model_id: str) -> Model:
     found = route(model_id)
     try:
-        return _HistoryAsGiven(infer_model(f"{found.provider}:{found.model}", _make_provider))
+        model = infer_model(f"{found.provider}:{found.model}", _make_provider)
     except (ImportError, UserError, ValueError) as error:
         raise ModelError("request", f"{model_id}: {error}") from None
+    return _HistoryAsGiven(model) if found.provider in _ON_OUR_CLIENT else model
 
 
 def _make_provider(name: str) -> Provider[Any]:
