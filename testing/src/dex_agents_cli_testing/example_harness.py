@@ -99,7 +99,7 @@ async def collect(chunks: AsyncGenerator[Json, None], emit: core.Emit) -> core.A
                     emit(core.Delta("arguments", piece))
     if finish is None:
         raise core.ModelError.cut_off()
-    content = (
+    content: tuple[core.Reasoning | core.Text | core.ToolCall, ...] = (
         *([core.Reasoning("".join(thoughts))] if thoughts else []),
         *([core.Text("".join(texts))] if texts else []),
         *(core.ToolCall(id, name, "".join(pieces)) for id, name, pieces in calls.values()),

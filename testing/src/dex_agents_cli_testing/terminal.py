@@ -70,10 +70,11 @@ class Terminal:
     def __init__(
         self, argv: Sequence[str], environment: dict[str, str], cwd: Path, columns: int, rows: int
     ) -> None:
-        self._child: Any = pexpect.spawn(
+        child: Any = pexpect.spawn(
             argv[0], list(argv[1:]), cwd=str(cwd), env=environment, dimensions=(rows, columns)
         )
-        self.pid: int = self._child.pid
+        self._child = child
+        self.pid: int = child.pid
         self.emulator = _Screen(columns, rows, self.type)
         """pyte's screen, for colours and the cursor."""
         self._raw = bytearray()
