@@ -16,9 +16,8 @@ from contextlib import suppress
 
 import psutil
 
-from dex_agents_cli_core.ties import mark_variable
+from dex_agents_cli_core.ties import RLIMIT_LOCKS, mark_variable
 
-RLIMIT_LOCKS = 10
 GONE_OR_FOREIGN = (psutil.Error, OSError)
 # A process stuck in the kernel outlasts SIGKILL, and a busy machine always has newer processes.
 MOST_PASSES = 50

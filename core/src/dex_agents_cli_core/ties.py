@@ -4,6 +4,7 @@ Cheap to import: asyncio and psutil load only when they are needed.
 """
 
 import os
+import resource
 import shutil
 import subprocess
 import sys
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from dex_agents_cli_core.process_tree import ProcessTree
 
 GRACE_SECONDS = 2.0
+RLIMIT_LOCKS = 10
 
 # Each line lists the live ties. The pipe closes when we die, however we die. The groups are
 # frozen at once, so that they do nothing more while Python starts.
@@ -34,6 +36,16 @@ class _Watcher:
     """One idle shell for this whole process, which kills what we leave behind."""
 
     def __init__(self) -> None:
+        self._reset()
+        os.register_at_fork(after_in_child=self._disown)
+
+    def _disown(self) -> None:
+        """A forked copy of us must not hold the pipe open, or it would hide our death."""
+        if self._shell and self._shell.stdin:
+            self._shell.stdin.close()
+        self._reset()
+
+    def _reset(self) -> None:
         self._lock = threading.Lock()
         self._leaders: dict[int, int] = {}
         self._shell: subprocess.Popen[bytes] | None = None
@@ -85,6 +97,8 @@ def mark_argv(mark: int, argv: Sequence[str]) -> list[str]:
 
 @cache
 def _prlimit() -> str | None:
+    if sys.platform != "linux" or resource.getrlimit(RLIMIT_LOCKS)[1] != resource.RLIM_INFINITY:
+        return None
     return shutil.which("prlimit", path=os.defpath)
 
 

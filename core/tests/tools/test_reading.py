@@ -117,6 +117,6 @@ def test_search_says_when_it_stopped_early(bench, monkeypatch):
     assert lines[200:] == ["[Stopped at 200 results. Narrow the search.]"]
     stuck = bench.put("stuck", "#!/bin/sh\nsleep 600\n")
     stuck.chmod(0o755)
-    monkeypatch.setattr(search, "_ripgrep", lambda: str(stuck))
+    monkeypatch.setattr(search, "find_ripgrep", lambda: str(stuck))
     monkeypatch.setattr(search, "SECONDS", 0.05)
     assert "Stopped after" in bench.call("search_files", pattern="match").text

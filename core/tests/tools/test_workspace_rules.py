@@ -3,7 +3,9 @@ import os
 import pytest
 
 from dex_agents_cli_core.paths import private_folder
+from dex_agents_cli_core.tools.atomic import replace_file
 from dex_agents_cli_core.tools.base import ToolError
+from dex_agents_cli_core.tools.workspace import Workspace, open_plain_file
 
 CALLS = {
     "read_file": {},
@@ -59,6 +61,16 @@ def test_our_own_files_are_refused_inside_the_workspace(bench, tool):
         with pytest.raises(ToolError, match="off limits"):
             bench.call(tool, path=path, **CALLS[tool])
     assert bench.call("search_files", pattern="private").text == "No matches."
+
+
+def test_a_folder_swapped_for_a_link_after_the_check_is_not_followed(bench):
+    (bench.root / "file").write_text("private")
+    location = Workspace(bench.context()).locate("folder/file")
+    (bench.workspace / "folder").symlink_to(bench.root)
+    with pytest.raises(OSError, match=r"Not a directory|symbolic links"):
+        open_plain_file(location)
+    with pytest.raises(OSError, match=r"Not a directory|symbolic links"):
+        replace_file(location.real, b"new", lambda: None)
 
 
 def test_the_sessions_own_folder_is_usable_and_private(bench):

@@ -48,7 +48,7 @@ async def keep(job: Job, argv: list[str], cwd: str) -> str:
     except OSError as error:
         return f"could not start: {error}"
     log.write(stdout.feed(b"", final=True) + stderr.feed(b"", final=True))
-    return "stopped" if stop.is_set() else describe_exit(outcome.code)
+    return describe_exit(outcome.code)
 
 
 def main() -> None:
@@ -59,8 +59,7 @@ def main() -> None:
     if os.fork():
         os._exit(0)
     job = Job(session_id, job_id)
-    ending = asyncio.run(keep(job, argv, cwd))
-    OutputFile(job.file("end")).write(ending)
+    job.record_end(asyncio.run(keep(job, argv, cwd)))
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ import re
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from dex_agents_cli_core.masking import secret_values, tool_environment
 from dex_agents_cli_core.paths import private_folder, session_folder
 from dex_agents_cli_core.ties import GRACE_SECONDS, end_tree, mark_variable
 from dex_agents_cli_core.tools.base import ToolError
+from dex_agents_cli_core.tools.output import OutputFile
 
 TAIL_BYTES = 30_000
 
@@ -91,8 +93,15 @@ class Job:
     async def stop(self) -> None:
         from dex_agents_cli_core.process_tree import ProcessTree
 
-        # Longer than the keeper's own grace, so that it can record the end.
+        was_running = self.running()
+        # Longer than the keeper's own grace, so that it can finish the log.
         await end_tree(ProcessTree(self.mark), 3 * GRACE_SECONDS)
+        if was_running:
+            self.record_end("stopped")
+
+    def record_end(self, ending: str) -> None:
+        with suppress(OSError), closing(OutputFile(self.file("end"))) as file:
+            file.write(ending)
 
 
 def all_jobs(session_id: str) -> list[Job]:

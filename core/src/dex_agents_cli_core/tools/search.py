@@ -150,7 +150,7 @@ class _Run(Generic[Item]):
                 scope = ["--text"]
             target = os.path.relpath(location.real, self._folder)
             narrowing, rules = _narrowing(glob, target)
-            argv = [_ripgrep(), "--no-config", "--no-messages", "--null", "--line-buffered"]
+            argv = [find_ripgrep(), "--no-config", "--no-messages", "--null", "--line-buffered"]
             outcome = await run_process(
                 [
                     *argv,
@@ -203,7 +203,7 @@ def _ignore_rules(folder: str, root: str) -> list[str]:
 
 
 @cache
-def _ripgrep() -> str:
+def find_ripgrep() -> str:
     beside_python = os.path.join(os.path.dirname(sys.executable), "rg")
     if os.path.exists(beside_python):
         return beside_python
