@@ -30,7 +30,7 @@ from dex_agents_cli_core.models.routes import anthropic_route, gemini_route, ope
 from dex_agents_cli_core.models.seam import Emit, Harness, HarnessSpec, Route, StepSettings
 from dex_agents_cli_core.tools.base import CallContext, Proposal, ToolError
 from dex_agents_cli_core.wire.blocks import Block, StreamedBlocks
-from dex_agents_cli_core.wire.exchange import HttpHarness, provider_client
+from dex_agents_cli_core.wire.exchange import HttpHarness, per_process, provider_client
 from dex_agents_cli_core.wire.providers import openai_chat_route, other_route, split_model_id
 from dex_agents_cli_core.wire.responses import ResponsesReply, responses_include, responses_input
 
@@ -72,6 +72,7 @@ __all__ = [
     "openai_chat_route",
     "openai_route",
     "other_route",
+    "per_process",
     "provider_client",
     "responses_include",
     "responses_input",

@@ -37,8 +37,7 @@ def round_as_from_scratch(conversation, provider, reply):
     fresh.step()
     conversation.round()
     from_scratch, request = provider.requests[-2:]
-    assert request.body == from_scratch.body
-    assert request.raw == from_scratch.raw
+    assert request.raw.split(b",") == from_scratch.raw.split(b",")
 
 
 def test_a_request_from_known_bytes_is_the_one_the_framework_would_write(conversation, provider):

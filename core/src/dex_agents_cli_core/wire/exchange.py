@@ -1,7 +1,8 @@
 """One step is one HTTP request, made through a client that we hand to the framework."""
 
+import os
 from abc import abstractmethod
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Sequence
 from contextvars import ContextVar
 from functools import lru_cache
 from types import ModuleType
@@ -13,6 +14,8 @@ from dex_agents_cli_core.models.seam import Emit, Harness, StepSettings
 from dex_agents_cli_core.wire.memo import Encoded, ShortRequest
 
 Agent = TypeVar("Agent")
+Key = TypeVar("Key", bound=Hashable)
+Made = TypeVar("Made")
 
 _CONNECT_SECONDS = 15
 _IDLE_CONNECTION_SECONDS = 30
@@ -64,6 +67,8 @@ class HttpHarness(Harness, Generic[Agent]):
     that is closed when its step is cancelled. With any other client it is a plain harness.
     """
 
+    reuses_encoding = True
+    """False gives the framework the whole history, for one whose encoding depends on all of it."""
     _last: Encoded | None = None
     _agent: tuple[list[ToolSpec], StepSettings, Agent] | None = None
 
@@ -99,19 +104,33 @@ class HttpHarness(Harness, Generic[Agent]):
         # The framework's own exception may have lost the status, the body or the headers.
         if exchange.failure:
             raise exchange.failure
-        self._last = short.encoded
+        self._last = short.encoded if self.reuses_encoding else None
         return reply
 
 
+def per_process(make: Callable[[Key], Made]) -> Callable[[Key], Made]:
+    """Shares a client between conversations. Making one blocks the loop while certificates load."""
+
+    @lru_cache(maxsize=8)
+    def cached(key: Key, _loop: object, _environment: object) -> Made:
+        return make(key)
+
+    def shared(key: Key) -> Made:
+        import asyncio
+
+        return cached(key, asyncio.get_running_loop(), tuple(os.environ.items()))
+
+    return shared
+
+
+@per_process
 def provider_client(httpx: ModuleType) -> Any:
-    """The AsyncClient that all conversations share. Pass the library that the framework uses."""
-    import asyncio
+    """The AsyncClient to hand to a framework. Pass the library that it uses: httpx or httpx2."""
+    import logging
 
-    return _client(httpx, asyncio.get_running_loop())
+    # Frameworks log warnings, which with no handler anywhere would go to the terminal.
+    logging.lastResort = logging.NullHandler()
 
-
-@lru_cache(maxsize=2)
-def _client(httpx: ModuleType, _loop: object) -> Any:
     class ProviderClient(httpx.AsyncClient):  # type: ignore[name-defined, misc]
         async def send(self, request: Any, **options: Any) -> Any:
             send = super().send

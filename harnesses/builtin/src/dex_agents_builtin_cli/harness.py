@@ -70,9 +70,8 @@ class _Responses:
 
     async def reply(self, history: Sequence[Message], emit: Emit) -> Assistant:
         reply = ResponsesReply(emit)
-        async for event in await litellm.aresponses(
-            input=responses_input(history), **self._options
-        ):
+        events = await litellm.aresponses(input=responses_input(history), **self._options)
+        async for event in events:
             reply.add(event)
         return reply.finished()
 

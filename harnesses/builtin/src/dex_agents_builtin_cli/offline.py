@@ -1,5 +1,6 @@
 """LiteLLM, imported so that it fetches nothing, reads no .env file and prints nothing."""
 
+import logging
 import os
 import sys
 import warnings
@@ -18,6 +19,8 @@ from litellm.responses.bridge_check import responses_api_bridge_check
 
 __all__ = ["AsyncHTTPHandler", "litellm", "responses_api_bridge_check"]
 
+# Its own handler writes to the terminal.
+logging.getLogger("LiteLLM").handlers.clear()
 # Its own types make pydantic warn as they are first used.
 warnings.filterwarnings("ignore", category=UserWarning, module=r"pydantic\.")
 litellm.suppress_debug_info = True

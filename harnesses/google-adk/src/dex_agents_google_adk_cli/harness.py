@@ -23,6 +23,7 @@ from dex_agents_cli_core.harness import (
     Message,
     StepSettings,
     ToolSpec,
+    per_process,
     provider_client,
 )
 from dex_agents_google_adk_cli import route
@@ -52,11 +53,10 @@ class AdkHarness(HttpHarness[Runner]):
 
     def make_agent(self, tools: Sequence[ToolSpec], settings: StepSettings) -> Runner:
         model = route(settings.model).model
-        options = types.HttpOptions(httpx_async_client=provider_client(httpx))
         self._system_prompt = settings.system_prompt
         agent = LlmAgent(
             name=_NAME,
-            model=Gemini(model=model, client=genai.Client(vertexai=False, http_options=options)),
+            model=_gemini(model),
             tools=[_DeclaredTool(tool) for tool in tools],
             generate_content_config=types.GenerateContentConfig(
                 thinking_config=_thinking(model, settings.reasoning_effort)
@@ -97,6 +97,12 @@ class AdkHarness(HttpHarness[Runner]):
         """ADK sees a reply with no calls in its place, and so ends the run."""
         self._reply.add(llm_response)
         return LlmResponse(content=types.ModelContent("."), partial=llm_response.partial)
+
+
+@per_process
+def _gemini(model: str) -> Gemini:
+    options = types.HttpOptions(httpx_async_client=provider_client(httpx))
+    return Gemini(model=model, client=genai.Client(vertexai=False, http_options=options))
 
 
 def _thinking(model: str, effort: str | None) -> types.ThinkingConfig | None:

@@ -1,6 +1,5 @@
 """One model reply from an Agents SDK `Agent`, stopped before it looks at the reply's calls."""
 
-import logging
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 from typing import Any, NoReturn
@@ -31,9 +30,6 @@ from dex_agents_cli_core.harness import (
     responses_input,
 )
 from dex_agents_openai_sdk_cli import route
-
-# The SDK logs each failure that it raises, which with no handler would reach the terminal.
-logging.getLogger("openai.agents").addHandler(logging.NullHandler())
 
 
 class _Replied(Exception):

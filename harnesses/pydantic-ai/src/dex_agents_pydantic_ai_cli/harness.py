@@ -61,7 +61,15 @@ class PydanticAiHarness(HttpHarness[Agent]):
             raise ModelError.cut_off()
         if response.finish_reason == "error":
             raise ModelError("transient", f"the reply ended with {reason}")
+        # With such reasoning, Pydantic AI pads the turn's other replies with an empty field.
+        if any(map(_has_chat_reasoning, [*messages, response])):
+            self.reuses_encoding = False
         return to_reply(response)
+
+
+def _has_chat_reasoning(message: ModelMessage) -> bool:
+    fields = ("reasoning", "reasoning_content")
+    return any(isinstance(part, ThinkingPart) and part.id in fields for part in message.parts)
 
 
 async def _first_response(agent: Agent, messages: list[ModelMessage], emit: Emit) -> ModelResponse:

@@ -10,7 +10,7 @@ from pydantic_ai.models import Model, infer_model
 from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.providers import Provider, infer_provider, infer_provider_class
 
-from dex_agents_cli_core.harness import ModelError, StepSettings, provider_client
+from dex_agents_cli_core.harness import ModelError, StepSettings, per_process, provider_client
 from dex_agents_pydantic_ai_cli import route
 
 # Other providers sign their requests, or place cache marks that must not be repeated.
@@ -33,6 +33,7 @@ class _HistoryAsGiven(WrapperModel):
         return [*earlier, replace(last, parts=parts)]
 
 
+@per_process
 def make_model(model_id: str) -> Model:
     found = route(model_id)
     try:
@@ -50,12 +51,7 @@ def _make_provider(name: str) -> Provider[Any]:
 
 
 def model_settings(settings: StepSettings) -> Any:
-    chosen: dict[str, Any] = {
-        "max_retries": 0,
-        "cache": True,
-        # It would join the system prompt midway through a session, and so void the cache.
-        "framing_announcement": "never",
-    }
+    chosen: dict[str, Any] = {"max_retries": 0, "cache": True}
     if settings.reasoning_effort:
         chosen["thinking"] = settings.reasoning_effort
     provider = route(settings.model).provider
