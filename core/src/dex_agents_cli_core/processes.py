@@ -6,10 +6,12 @@ import os
 import shutil
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
 
+from dex_agents_cli_core.tasks import first_of
 from dex_agents_cli_core.ties import GRACE_SECONDS, Tie, mark_argv
 
 # How long to wait for output that a process beyond our reach may still be holding open.
@@ -100,13 +102,10 @@ async def run_process(
 
 
 async def _any_set(events: Sequence[asyncio.Event], timeout: float | None) -> bool:
-    waits = [asyncio.ensure_future(event.wait()) for event in events]
-    try:
-        done, _ = await asyncio.wait(waits, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        for wait in waits:
-            wait.cancel()
-    return bool(done)
+    with suppress(TimeoutError):
+        async with asyncio.timeout(timeout):
+            return await first_of(*(event.wait() for event in events))
+    return False
 
 
 def _require_program(name: str, env: Mapping[str, str], cwd: Path | str | None) -> None:

@@ -58,6 +58,16 @@ def test_a_command_can_build_test_and_commit(box):
     assert not (box.workspace / ".git/commondir").exists()
 
 
+def test_an_added_folder_is_writable_under_the_same_rules(box):
+    on_host(box, "git init ../library")
+    box.configure(extra_folders=(box.root / "library",))
+    assert box.sh(f"cd ../library && touch f && git add f && {GIT} commit -m f").summary == "exit 0"
+    refuses(box, "touch ../library/.git/hooks/x", "touch ../made")
+    box.configure(extra_folders=(private_folder(),))
+    with pytest.raises(ToolError, match="hides"):
+        box.sh("true")
+
+
 def test_the_temporary_folder_is_private_and_lasts(box):
     box.sh('echo kept > "$TMPDIR/note"')
     assert box.sh('cat "$TMPDIR/note"').text.endswith("kept")

@@ -80,6 +80,18 @@ def test_the_sessions_own_folder_is_usable_and_private(bench):
     assert (bench.home / ".dex").stat().st_mode & 0o777 == 0o700
 
 
+def test_an_added_folder_is_usable_under_the_same_rules(bench):
+    extra = bench.root / "library"
+    extra.mkdir()
+    bench.configure(extra_folders=(extra,), path=extra / "agents.yaml")
+    bench.call("write_file", path=f"{extra}/f", content="shared")
+    assert bench.call("search_files", path=str(extra), pattern="sh").text == f"{extra}/f:1: shared"
+    assert bench.propose("write_file", path=f"{extra}/.git/config", content="").caution
+    for path, message in (("../other", "outside"), ("agents.yaml", "off limits")):
+        with pytest.raises(ToolError, match=message):
+            bench.call("write_file", path=f"{extra}/{path}", content="")
+
+
 def test_a_link_within_the_workspace_is_followed_and_kept(bench):
     target = bench.put("real.txt", "a")
     (bench.workspace / "link").symlink_to("real.txt")

@@ -39,7 +39,8 @@ def isolation() -> tuple[str, ...]:
 
 @contextmanager
 def bubblewrap(rules: Rules) -> Iterator[list[str]]:
-    if inside(os.path.realpath(find_bubblewrap() or "/"), rules.workspace):
+    program = os.path.realpath(find_bubblewrap() or "/")
+    if any(inside(program, folder) for folder in rules.writable):
         raise ToolError("The workspace holds bwrap itself, so a command could replace it.")
     with ExitStack() as stand_ins:
         for path, content in rules.read_only.items():
@@ -50,7 +51,7 @@ def bubblewrap(rules: Rules) -> Iterator[list[str]]:
 def _mounts(rules: Rules) -> list[str]:
     mounts = {"/tmp": ["--bind", rules.temporary]}
     # The private /tmp must not cover a workspace or a home that lives there.
-    for path in (rules.workspace, os.path.realpath(Path.home())):
+    for path in (*rules.writable, os.path.realpath(Path.home())):
         if path.startswith("/tmp/"):
             top = "/".join(path.split("/")[:3])
             mounts[top] = ["--ro-bind", top]
@@ -58,10 +59,10 @@ def _mounts(rules: Rules) -> list[str]:
         path
         for path in rules.hidden
         if not inside(path, "/tmp")
-        or any(inside(path, top) for top in {*mounts.keys() - {"/tmp"}, rules.workspace})
+        or any(inside(path, top) for top in {*mounts.keys() - {"/tmp"}, *rules.writable})
     ]
     # A mount point cannot be renamed or removed.
-    mounts |= {path: ["--bind", path] for path in (rules.workspace, *rules.pinned())}
+    mounts |= {path: ["--bind", path] for path in (*rules.writable, *rules.pinned())}
     mounts |= {path: ["--ro-bind", path] for path in rules.read_only}
     folders = [path for path in hidden if os.path.isdir(path)]
     mounts |= {

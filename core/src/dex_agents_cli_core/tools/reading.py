@@ -152,13 +152,15 @@ async def list_folder(context: CallContext, path: str) -> tuple[list[Entry], int
             real = os.path.join(location.real, name)
             link = os.path.islink(real)
             folder = not link and os.path.isdir(real)
-            entries.append(Entry(printable(workspace.show(real)), printable(name), folder, link))
+            entries.append(
+                Entry(name_as_text(workspace.show(real)), name_as_text(name), folder, link)
+            )
         return entries, len(names)
 
     with reporting(location.shown):
         return await asyncio.to_thread(scan)
 
 
-def printable(name: str) -> str:
+def name_as_text(name: str) -> str:
     """A file name may hold line breaks, or bytes that are not text."""
     return os.fsencode(name).decode(errors="replace").replace("\n", "\\n")

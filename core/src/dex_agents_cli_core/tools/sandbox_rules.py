@@ -31,7 +31,7 @@ COMMENT = b"# Holds this name while a sandboxed command runs. Safe to delete.\n"
 class Rules:
     """All paths are real ones."""
 
-    workspace: str
+    writable: tuple[str, ...]
     temporary: str
     hidden: set[str] = field(default_factory=set)
     read_only: dict[str, bytes | None] = field(default_factory=dict)
@@ -39,13 +39,9 @@ class Rules:
 
     def pinned(self) -> set[str]:
         """Folders that may be written in but not renamed, which would move what they hold."""
-        parents = {str(up) for path in (*self.hidden, *self.read_only) for up in Path(path).parents}
-        return {
-            folder
-            for folder in parents - {self.workspace}
-            if inside(folder, self.workspace)
-            and not any(inside(folder, other) for other in (*self.hidden, *self.read_only))
-        }
+        paths = (*self.writable, *self.hidden, *self.read_only)
+        parents = {str(parent) for path in paths for parent in Path(path).parents}
+        return set(filter(self._writable, parents))
 
     def protect(self, path: str | Path, stand_in: bytes | None = None) -> None:
         for step in (Path(path), *Path(path).parents):
@@ -60,14 +56,20 @@ class Rules:
             self.read_only[real] = stand_in
 
     def _writable(self, real: str) -> bool:
-        closed = (path for path in (*self.hidden, *self.read_only) if inside(path, self.workspace))
-        return inside(real, self.workspace) and not any(inside(real, path) for path in closed)
+        """The innermost rule decides."""
+        closed = (*self.hidden, *self.read_only)
+        around = [path for path in (*closed, *self.writable) if inside(real, path)]
+        return bool(around) and max(around, key=len) not in closed
 
 
 def rules_for(config: Config, session_id: str) -> Rules:
+    writable = tuple(map(os.path.realpath, (config.workspace, *config.extra_folders)))
+    if any(inside(folder, os.path.realpath(dex_home())) for folder in writable):
+        raise ToolError("The sandbox hides ~/.dex, so it cannot work in a folder there.")
     temporary = os.path.realpath(private_folder("sessions", session_id, "tmp"))
-    rules = Rules(os.path.realpath(config.workspace), temporary, _hidden())
-    _protect_git(rules)
+    rules = Rules(writable, temporary, _hidden())
+    for folder in writable:
+        _protect_git(rules, folder)
     rules.protect(config.path, COMMENT)
     if config.system_prompt_file:
         rules.protect(config.system_prompt_file, COMMENT)
@@ -89,11 +91,11 @@ def _hidden() -> set[str]:
     return {path for path in real if not any(inside(path, other) for other in real - {path})}
 
 
-def _protect_git(rules: Rules) -> None:
-    dot_git = os.path.join(rules.workspace, ".git")
+def _protect_git(rules: Rules, top: str) -> None:
+    dot_git = os.path.join(top, ".git")
     if os.path.islink(dot_git) or not os.path.exists(os.path.join(dot_git, "HEAD")):
         rules.protect(dot_git)
-    for folder in git_folders(rules.workspace):
+    for folder in git_folders(top):
         # `commondir` would send git to another folder for its hooks and configuration.
         sensitive = {
             "hooks": None,
@@ -108,8 +110,9 @@ def _protect_git(rules: Rules) -> None:
             rules.protect(folder)
         for name, stand_in in sensitive.items():
             rules.protect(os.path.join(folder, name), stand_in)
-    for checkout in _nested_checkouts(rules.workspace):
-        rules.protect(os.path.realpath(os.path.join(checkout, ".git")))
+    for checkout in _nested_checkouts(top):
+        if checkout not in rules.writable:
+            rules.protect(os.path.realpath(os.path.join(checkout, ".git")))
 
 
 def _nested_checkouts(workspace: str) -> list[str]:

@@ -14,8 +14,8 @@ from typing import Generic, TypeVar
 from dex_agents_cli_core.masking import StreamMasker
 from dex_agents_cli_core.processes import run_process
 from dex_agents_cli_core.tools.base import CallContext, ToolError
-from dex_agents_cli_core.tools.reading import printable
-from dex_agents_cli_core.tools.workspace import Workspace, inside, reporting, require_plain_file
+from dex_agents_cli_core.tools.reading import name_as_text
+from dex_agents_cli_core.tools.workspace import Workspace, reporting, require_plain_file
 
 MOST_MATCHES = 200
 MOST_FILES = 1000
@@ -117,7 +117,7 @@ class _Run(Generic[Item]):
             refused = self._workspace.is_private(real) or os.lstat(real).st_nlink > 1
         except OSError:
             return None
-        return None if refused else printable(self._workspace.show(real))
+        return None if refused else name_as_text(self._workspace.show(real))
 
     def add(self, item: Item) -> None:
         if len(self._found.items) < self._most:
@@ -132,8 +132,7 @@ class _Run(Generic[Item]):
         location = self._workspace.locate(path)
         if any("\0" in text or len(text) > LONGEST_PATTERN for text in [*options, glob or ""]):
             raise ToolError(f"A pattern has at most {LONGEST_PATTERN:,} characters, and no NUL.")
-        if not inside(location.real, self._folder):
-            self._folder = self._workspace.session_folder
+        self._folder = location.top
         pending, complaint = b"", bytearray()
 
         def on_stdout(data: bytes) -> None:
@@ -149,17 +148,11 @@ class _Run(Generic[Item]):
                 require_plain_file(location, status)
                 scope = ["--text"]
             target = os.path.relpath(location.real, self._folder)
+            start = "./" if target == "." else f"./{target}"
             narrowing, rules = _narrowing(glob, target)
             argv = [find_ripgrep(), "--no-config", "--no-messages", "--null", "--line-buffered"]
             outcome = await run_process(
-                [
-                    *argv,
-                    *narrowing,
-                    *scope,
-                    *options,
-                    "--",
-                    "./" if target == "." else f"./{target}",
-                ],
+                [*argv, *narrowing, *scope, *options, "--", start],
                 cwd=self._folder,
                 env={k: os.environ[k] for k in ("HOME", "XDG_CONFIG_HOME") if k in os.environ},
                 stdin=rules,

@@ -18,20 +18,14 @@ BASE_PROFILE = """(version 1)
 
 def seatbelt(rules: Rules) -> list[str]:
     """The start of the argv. Paths travel as parameters, so none is ever read as a rule."""
-    unreadable = "deny file-read-data file-read-xattr file-write* file-link"
-    around_workspace = {path for path in rules.hidden if rules.workspace.startswith(f"{path}/")}
-    clauses = [
-        *((unreadable, "subpath", path) for path in around_workspace),
-        ("allow file-read-data file-read-xattr file-write* file-link", "subpath", rules.workspace),
-        *((unreadable, "subpath", path) for path in rules.hidden - around_workspace),
-        *(("deny file-write* file-link", "subpath", path) for path in rules.read_only),
-        *(
-            ("deny file-write-unlink", "literal", path)
-            for path in (rules.workspace, *rules.pinned())
-        ),
-        ("allow file-read-data file-read-xattr file-write* file-link", "subpath", rules.temporary),
-        ("deny file-write-unlink", "literal", rules.temporary),
-    ]
+    access = "file-read-data file-read-xattr file-write* file-link"
+    actions = {path: f"allow {access}" for path in (*rules.writable, rules.temporary)}
+    actions |= dict.fromkeys(rules.read_only, "deny file-write* file-link")
+    actions |= dict.fromkeys(rules.hidden, f"deny {access}")
+    # In sorted order a folder comes before what it holds, so the innermost rule wins.
+    clauses = [(actions[path], "subpath", path) for path in sorted(actions)]
+    unmovable = {*rules.writable, rules.temporary, *rules.pinned()}
+    clauses += [("deny file-write-unlink", "literal", path) for path in sorted(unmovable)]
     profile, values = BASE_PROFILE, []
     for number, (action, match, path) in enumerate(clauses):
         profile += f'({action} ({match} (param "P{number}")))\n'

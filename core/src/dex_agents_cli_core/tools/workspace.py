@@ -22,6 +22,8 @@ class Location:
     """Absolute, with no symbolic link in it."""
     shown: str
     """Relative to the workspace, if inside it."""
+    top: str
+    """The workspace, added folder or session folder that holds it."""
 
 
 def inside(path: str, folder: str) -> bool:
@@ -37,6 +39,7 @@ class Workspace:
     def __init__(self, context: CallContext) -> None:
         self._config = context.config
         self.root = os.path.realpath(context.config.workspace)
+        self.folders = (self.root, *map(str, context.config.extra_folders))
         self.dex_home, self.session_folder = _own_folders(
             context.session_id, os.environ.get("HOME")
         )
@@ -48,13 +51,14 @@ class Workspace:
         given = os.path.expanduser(path) if path.partition("/")[0] == "~" else path
         with reporting(path):
             real = _resolve(os.path.join(self.root, given))
-        if not inside(real, self.root) and not inside(real, self.session_folder):
-            raise ToolError(f"{path} leads outside the workspace, {self.root}.")
+        top = next((f for f in (*self.folders, self.session_folder) if inside(real, f)), None)
+        if top is None:
+            raise ToolError(f"{path} leads outside the workspace: {', '.join(self.folders)}")
         if self.is_private(real):
             raise ToolError(
                 f"{path} is the agent's own configuration or data, which is off limits."
             )
-        return Location(real, self.show(real))
+        return Location(real, self.show(real), top)
 
     def is_private(self, real: str) -> bool:
         if real.casefold() == str(self._config.path).casefold():
@@ -68,7 +72,8 @@ class Workspace:
         """Why a write there needs a person even when edits run unasked."""
         named = self.show(os.path.normpath(os.path.join(self.root, path)))
         parts = f"{named}/{location.shown}".casefold().split("/")
-        if ".git" in parts or any(maybe_inside(location.real, f) for f in git_folders(self.root)):
+        stores = (store for folder in self.folders for store in git_folders(folder))
+        if ".git" in parts or any(maybe_inside(location.real, store) for store in stores):
             return "It writes under .git, where a change can make git run a program."
         prompt = self._config.system_prompt_file
         if prompt and location.real.casefold() == os.path.realpath(prompt).casefold():
