@@ -1,0 +1,92 @@
+"""The dex-agents commands."""
+
+from collections.abc import Mapping
+
+import msgspec
+
+from agent_call import rules as r
+from agent_call.parsing import ParsedOutput, error_text, json_events
+from agent_call.plan import Adapter, Draft
+from agent_call.spec import McpServer
+from dex_agents_cli_core.conversation_format import conversation_from_entries
+from dex_agents_cli_core.messages import Usage
+
+# Each of Claude Code's names, with what the six commands call that tool.
+SPELLINGS = {
+    "Read": ["Read", "read_file"],
+    "LS": ["list_directory", "ls"],
+    "Glob": ["Glob", "glob", "list_directory"],
+    "Grep": ["Grep", "grep", "search_files"],
+    "Write": ["Write", "write_file"],
+    "Edit": ["Edit", "edit_file"],
+    "Bash": ["Bash", "execute", "run_shell_command"],
+    "WebFetch": ["WebFetch", "fetch_web_page"],
+}
+
+
+def _pass_servers(draft: Draft, servers: Mapping[str, McpServer]) -> None:
+    """The command expands ${NAME} once, and wants credentials given that way."""
+
+    def referenced(values: Mapping[str, str]) -> dict[str, str]:
+        return {key: f"${{{draft.secret_variable(value)}}}" for key, value in values.items()}
+
+    config = {
+        name: {"url": server.url, "headers": referenced(server.headers)}
+        if server.url
+        else {"command": server.command, "args": server.args, "env": referenced(server.env)}
+        for name, server in servers.items()
+    }
+    r.in_file("mcp.json", r.flag("--mcp-config"))(draft, config)
+
+
+def _parse(stdout: str) -> ParsedOutput:
+    events = json_events(stdout)
+    parsed = ParsedOutput(events=events)
+    if entries := [event for event in events if "seq" in event]:
+        from dex_agents_cli_core.session.events import Entry
+
+        conversation = conversation_from_entries(msgspec.convert(entries, list[Entry]), "")
+        parsed.parts = [(each.role, part) for each in conversation.messages for part in each.parts]
+        parsed.stop_reason = conversation.stop_reason
+    result = events[-1].get("result", events[-1]) if events else {}
+    if "ok" not in result:
+        return parsed
+    parsed.text, parsed.structured = result["text"], result.get("structured")
+    parsed.session_id, parsed.model = result.get("sessionId"), result.get("model")
+    parsed.usage = msgspec.convert(result.get("usage") or {}, Usage)
+    parsed.cost_usd = result.get("costUsd")
+    if result.get("waiting"):
+        parsed.error = f"the turn waits for an approval or answer: {r.as_text(result['waiting'])}"
+    elif not result["ok"]:
+        parsed.error = error_text(result.get("error"))
+    return parsed
+
+
+RULES = {
+    "prompt": r.on_stdin("-p", "-"),
+    "model": r.flag("--model"),
+    "effort": r.flag("--effort"),
+    "systemPrompt": r.in_file("system.md", r.flag("--system-prompt-file")),
+    "appendSystemPrompt": r.in_file("append.md", r.flag("--append-system-prompt-file")),
+    "permissions.mode": r.flag("--permissions"),
+    "permissions.allowTools": r.tools_named(SPELLINGS, r.each(r.flag("--allow-tool")), "{}__{}"),
+    "permissions.denyTools": r.tools_named(SPELLINGS, r.each(r.flag("--deny-tool")), "{}__{}"),
+    "context.files": r.each(r.flag("--file")),
+    "context.dirs": r.each(r.flag("--add-dir")),
+    "context.text": r.in_file("context.md", r.flag("--file")),
+    "output.format": lambda draft, name: draft.option(
+        "--output", name.replace("stream-json", "events")
+    ),
+    "output.schema": r.in_file("schema.json", r.flag("--output-schema")),
+    "session.resume": r.flag("--resume"),
+    "session.continueLast": r.switch("--continue"),
+    "session.id": r.flag("--session-id"),
+    "session.persist": r.switch("--no-persist"),
+    "mcp.servers": _pass_servers,
+    "budgetUsd": r.flag("--max-cost"),
+    "limits.maxTurns": r.flag("--max-turns"),
+}
+
+
+def dex_adapter(harness: str) -> Adapter:
+    return Adapter(f"dex-{harness}", (f"dex-agents-{harness}",), RULES, _parse, args=("-w", "."))
