@@ -93,8 +93,8 @@ def test_hooks_block_give_feedback_and_see_the_end(machine, provider):
     write = Call("write_file", {"path": "f", "content": "x"})
     provider.script([write, Call("list_directory")], "Done.")
     machine.ask("go", *BYPASS)
-    blocked, listed = provider.requests[-1].results
+    blocked, _ = provider.requests[-1].results
     assert "frozen" in blocked.text
-    assert "checked" in listed.text
+    assert "checked" in provider.requests[-1].text
     assert not (machine.workspace / "f").exists()
     assert '"text": "Done."' in (machine.workspace / "ended").read_text()

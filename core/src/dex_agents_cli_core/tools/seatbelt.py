@@ -19,7 +19,7 @@ BASE_PROFILE = """(version 1)
 def seatbelt(rules: Rules) -> list[str]:
     """The start of the argv. Paths travel as parameters, so none is ever read as a rule."""
     access = "file-read-data file-read-xattr file-write* file-link"
-    actions = {path: f"allow {access}" for path in (*rules.writable, rules.temporary)}
+    actions = dict.fromkeys((*rules.writable, rules.temporary), f"allow {access}")
     actions |= dict.fromkeys(rules.read_only, "deny file-write* file-link")
     actions |= dict.fromkeys(rules.hidden, f"deny {access}")
     # In sorted order a folder comes before what it holds, so the innermost rule wins.
