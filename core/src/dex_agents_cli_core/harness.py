@@ -30,7 +30,8 @@ from dex_agents_cli_core.models.routes import anthropic_route, gemini_route, ope
 from dex_agents_cli_core.models.seam import Emit, Harness, HarnessSpec, Route, StepSettings
 from dex_agents_cli_core.tools.base import CallContext, Proposal, ToolError
 from dex_agents_cli_core.wire.blocks import Block, StreamedBlocks
-from dex_agents_cli_core.wire.exchange import HttpHarness, per_process, provider_client
+from dex_agents_cli_core.wire.exchange import per_process, provider_client
+from dex_agents_cli_core.wire.http_harness import HttpHarness
 from dex_agents_cli_core.wire.providers import openai_chat_route, other_route, split_model_id
 from dex_agents_cli_core.wire.responses import ResponsesReply, responses_include, responses_input
 
@@ -85,4 +86,4 @@ def main(spec: HarnessSpec) -> NoReturn:
     """Run the command line for this harness."""
     from dex_agents_cli_core.cli.main import run_command
 
-    raise SystemExit(run_command(spec))
+    run_command(spec)

@@ -80,7 +80,13 @@ def loop_runner():
 
 
 @pytest.fixture(params=MODELS)
-def conversation(request, provider, loop_runner, monkeypatch, tmp_path):
+def conversation(request, converse):
+    return converse(request.param)
+
+
+@pytest.fixture
+def converse(provider, loop_runner, monkeypatch, tmp_path):
+    """Starts a conversation in one case of MODELS, with changed settings."""
     for name in list(os.environ):
         if name.startswith(("OPENAI", "ANTHROPIC", "GOOGLE", "GEMINI")) or "proxy" in name.lower():
             monkeypatch.delenv(name)
@@ -88,4 +94,4 @@ def conversation(request, provider, loop_runner, monkeypatch, tmp_path):
         # LiteLLM's own variable would hide a harness that ignores the documented one.
         if name != "GEMINI_API_BASE":
             monkeypatch.setenv(name, value)
-    return Conversation(request.param, loop_runner)
+    return lambda case, **settings: Conversation(case, loop_runner).another(**settings)

@@ -158,3 +158,12 @@ def test_requests_are_set_up_for_the_prompt_cache(conversation, provider):
         assert third["max_tokens"] >= 32_000
     elif conversation.wire != "gemini":
         assert (third["prompt_cache_key"], third["store"]) == ("session-1", False)
+
+
+def test_rounds_share_one_connection(conversation, provider):
+    provider.always(Call("read", {"path": "a"}))
+    seen = set()
+    for _ in range(4):
+        conversation.round()
+        seen.add(frozenset(provider._listener.connections))
+    assert [len(connections) for connections in seen] == [1]

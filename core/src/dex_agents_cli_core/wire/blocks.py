@@ -1,14 +1,14 @@
 """Gathers a reply's blocks from a stream of pieces that does not mark where each one ends."""
 
-from dataclasses import dataclass, field
 from typing import Literal
+
+from msgspec import Struct, field
 
 from dex_agents_cli_core.messages import Delta, Reasoning, Text, ToolCall
 from dex_agents_cli_core.models.seam import Emit
 
 
-@dataclass
-class Block:
+class Block(Struct):
     kind: Literal["text", "reasoning", "arguments"]
     pieces: list[str] = field(default_factory=list)
     id: str = ""

@@ -1,36 +1,67 @@
 """One step is one HTTP request, made through a client that we hand to the framework."""
 
 import os
-from abc import abstractmethod
-from collections.abc import Awaitable, Callable, Hashable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
+from contextlib import suppress
 from contextvars import ContextVar
 from functools import lru_cache
 from types import ModuleType
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
-from dex_agents_cli_core.messages import Assistant, Message, ToolSpec
 from dex_agents_cli_core.models.failures import ModelError
-from dex_agents_cli_core.models.seam import Emit, Harness, StepSettings
-from dex_agents_cli_core.wire.memo import Encoded, ShortRequest
+from dex_agents_cli_core.wire.memo import ShortRequest
 
-Agent = TypeVar("Agent")
 Key = TypeVar("Key", bound=Hashable)
 Made = TypeVar("Made")
 
+_MODEL_PATHS = ("/chat/completions", "/responses", "/messages", ":streamGenerateContent")
 _CONNECT_SECONDS = 15
+_TRAILING_SECONDS = 0.05
 _IDLE_CONNECTION_SECONDS = 30
 
 
-class _Exchange:
+class _Body:
+    """A response's stream, which the step closes in place of the framework.
+
+    Some frameworks hang up just short of its end, which would cost the next round a new connection.
+    """
+
+    def __init__(self, stream: Any) -> None:
+        self._stream = stream
+        self._chunks: AsyncIterator[bytes] = aiter(stream)
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        async for chunk in self._chunks:
+            yield chunk
+
+    async def aclose(self) -> None:
+        return None
+
+    async def release(self, *, finished: bool) -> None:
+        import asyncio
+
+        try:
+            if finished:
+                with suppress(Exception):
+                    async with asyncio.timeout(_TRAILING_SECONDS):
+                        async for _ in self._chunks:
+                            pass
+        finally:
+            await self._stream.aclose()
+
+
+class Exchange:
     """Requests and responses here are those of httpx or of httpx2, which share no type."""
 
     def __init__(self, short: ShortRequest) -> None:
         self.short = short
-        self.response: Any = None
+        self.body: _Body | None = None
         self.failure: ModelError | None = None
 
-    async def send(self, request: Any, send: Callable[[Any], Awaitable[Any]]) -> Any:
-        if self.failure or self.response is not None:
+    async def send(
+        self, request: Any, send: Callable[[Any], Awaitable[Any]], body_type: type[_Body]
+    ) -> Any:
+        if self.failure or self.body:
             # Some clients resend by themselves, whatever their retry setting.
             raise ModelError.cut_off()
         headers = request.headers.copy()
@@ -43,7 +74,7 @@ class _Exchange:
             extensions=request.extensions,
         )
         try:
-            self.response = response = await send(whole)
+            response = await send(whole)
         except Exception as error:
             reason = str(error) or type(error).__name__
             host = request.url.netloc.decode()
@@ -54,58 +85,12 @@ class _Exchange:
             self.failure = ModelError.from_response(
                 response.status_code, response.text, response.headers
             )
+        else:
+            self.body = response.stream = body_type(response.stream)
         return response
 
 
-_exchange: ContextVar[_Exchange] = ContextVar("exchange")
-
-
-class HttpHarness(Harness, Generic[Agent]):
-    """A harness whose framework sends its request through `provider_client`.
-
-    It gains rounds of flat cost, the provider's own errors, no hidden second request, and a request
-    that is closed when its step is cancelled. With any other client it is a plain harness.
-    """
-
-    reuses_encoding = True
-    """False gives the framework the whole history, for one whose encoding depends on all of it."""
-    _last: Encoded | None = None
-    _agent: tuple[list[ToolSpec], StepSettings, Agent] | None = None
-
-    @abstractmethod
-    def make_agent(self, tools: Sequence[ToolSpec], settings: StepSettings) -> Agent:
-        """Called again only when these change. `tools` may leave out those encoded before."""
-
-    @abstractmethod
-    async def reply(self, agent: Agent, history: Sequence[Message], emit: Emit) -> Assistant:
-        """Run the agent up to its reply. `history` may leave out what was encoded before."""
-
-    async def step(
-        self,
-        history: Sequence[Message],
-        tools: Sequence[ToolSpec],
-        settings: StepSettings,
-        emit: Emit,
-    ) -> Assistant:
-        short = ShortRequest(history, tools, settings, self._last)
-        if self._agent is None or self._agent[:2] != (list(short.tools), settings):
-            self._agent = (list(short.tools), settings, self.make_agent(short.tools, settings))
-        exchange = _Exchange(short)
-        token = _exchange.set(exchange)
-        try:
-            reply = await self.reply(self._agent[2], short.history, emit)
-        except Exception:
-            if exchange.failure is None:
-                raise
-        finally:
-            _exchange.reset(token)
-            if exchange.response is not None:
-                await exchange.response.aclose()
-        # The framework's own exception may have lost the status, the body or the headers.
-        if exchange.failure:
-            raise exchange.failure
-        self._last = short.encoded if self.reuses_encoding else None
-        return reply
+current_exchange: ContextVar[Exchange] = ContextVar("exchange")
 
 
 def per_process(make: Callable[[Key], Made]) -> Callable[[Key], Made]:
@@ -131,13 +116,16 @@ def provider_client(httpx: ModuleType) -> Any:
     # Frameworks log warnings, which with no handler anywhere would go to the terminal.
     logging.lastResort = logging.NullHandler()
 
+    class Body(_Body, httpx.AsyncByteStream):  # type: ignore[name-defined, misc]
+        pass
+
     class ProviderClient(httpx.AsyncClient):  # type: ignore[name-defined, misc]
         async def send(self, request: Any, **options: Any) -> Any:
             send = super().send
-            exchange = _exchange.get(None)
-            if exchange is None or request.method != "POST":
+            exchange = current_exchange.get(None)
+            if exchange is None or not request.url.path.endswith(_MODEL_PATHS):
                 return await send(request, **options)
-            return await exchange.send(request, lambda whole: send(whole, **options))
+            return await exchange.send(request, lambda whole: send(whole, **options), Body)
 
     return ProviderClient(
         # The session watches for a stalled reply.
