@@ -44,6 +44,8 @@ class Config(Struct, frozen=True, kw_only=True):
     """The file's real path, whether or not it exists."""
     model: str
     workspace: Path
+    extra_folders: tuple[Path, ...] = ()
+    """Real paths beside the workspace that this run's tools may use."""
     system_prompt: str | None = None
     system_prompt_file: Path | None = None
     reasoning_effort: str | None = None

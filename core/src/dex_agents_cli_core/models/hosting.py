@@ -1,0 +1,45 @@
+"""Runs a harness in this process, and completes what it returns."""
+
+import logging
+import pkgutil
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from dex_agents_cli_core.errors import CommandError
+from dex_agents_cli_core.messages import Assistant, Message, ToolSpec
+from dex_agents_cli_core.models.failures import ModelError
+from dex_agents_cli_core.models.seam import Emit, Harness, Route, StepSettings
+
+log = logging.getLogger(__name__)
+
+
+def load_harness(factory: str) -> Harness:
+    """Slow the first time, since it imports the framework."""
+    try:
+        harness: Harness = pkgutil.resolve_name(factory)()
+    except ImportError as error:
+        raise CommandError(f"This install is incomplete ({error}). Install it again.") from error
+    return harness
+
+
+async def priced_step(
+    harness: Harness,
+    route: Route,
+    history: Sequence[Message],
+    tools: Sequence[ToolSpec],
+    settings: StepSettings,
+    emit: Emit,
+) -> Assistant:
+    """One step, which fails with nothing but ModelError."""
+    try:
+        reply = await harness.step(history, tools, settings, emit)
+    except Exception as error:
+        log.warning("The model request failed", exc_info=True)
+        raise ModelError.from_exception(error) from error
+    from dex_agents_cli_core.models import prices
+
+    cost, window = prices.look_up(route, reply.usage)
+    return replace(
+        reply, provider=route.provider, model=settings.model, cost_usd=cost, context_window=window
+    )

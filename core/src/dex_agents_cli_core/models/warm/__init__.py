@@ -1,0 +1,1 @@
+"""A background process that keeps a framework imported and serves model steps, nothing else."""

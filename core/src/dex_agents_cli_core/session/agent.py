@@ -1,0 +1,138 @@
+"""What one run of a command brings to a session: its harness, configuration and flags."""
+
+import getpass
+import os
+import time
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from dex_agents_cli_core.config.model import Config
+from dex_agents_cli_core.config.settings import apply_settings
+from dex_agents_cli_core.errors import UsageError
+from dex_agents_cli_core.masking import protect
+from dex_agents_cli_core.messages import Image
+from dex_agents_cli_core.models.seam import HarnessSpec
+from dex_agents_cli_core.session import events as e
+from dex_agents_cli_core.session.environment import environment_of
+from dex_agents_cli_core.session.journal.base import Journal
+from dex_agents_cli_core.session.policy import Policy, stricter
+from dex_agents_cli_core.session.session import Listener, Session
+from dex_agents_cli_core.session.state import Turn
+from dex_agents_cli_core.tools.base import ToolSource
+
+
+@dataclass
+class Agent:
+    spec: HarnessSpec
+    config: Config
+    journal: Journal
+    command: str
+    """How to run this command again in the same environment."""
+    mode: e.Mode = "ask"
+    options: e.TurnOptions = field(default_factory=e.TurnOptions)
+    allowed_tools: frozenset[str] = frozenset()
+    remote_tools: ToolSource | None = None
+    is_worker: bool = False
+
+    @cached_property
+    def origin(self) -> e.Origin:
+        return e.Origin(
+            self.spec.name,
+            environment_of(self.spec.name, self.config),
+            os.uname().nodename,
+            getpass.getuser(),
+            str(self.config.path),
+            str(self.config.workspace),
+            self.command,
+        )
+
+    def new_session(self, session_id: str | None = None) -> Session:
+        stamp = time.strftime("%Y%m%d-%H%M%S", time.gmtime())
+        session_id = session_id or f"{self.spec.name}-{stamp}-{os.urandom(3).hex()}"
+        return Session.new(self.journal, session_id, self.origin)
+
+    async def resume(self, session_id: str) -> Session:
+        session = await Session.open(self.journal, session_id)
+        self.check_environment(session)
+        return session
+
+    def check_environment(self, session: Session) -> None:
+        origin = session.state.origin
+        if origin and origin.environment != self.origin.environment:
+            raise UsageError(
+                f"Session {session.id} belongs to dex-agents-{origin.harness} run by {origin.user} "
+                f"on {origin.host}, with the configuration file {origin.config} and the workspace "
+                f"{origin.workspace}. Resume it with those, or add --adopt to move it here."
+            )
+
+    def message(
+        self,
+        text: str = "",
+        images: tuple[Image, ...] = (),
+        *,
+        steer: bool = False,
+        compact: bool = False,
+    ) -> e.UserMessage:
+        return e.UserMessage(
+            text, images, steer, compact, self.mode, self.options, self.origin.user
+        )
+
+    def retry_of(self, turn: Turn) -> e.UserMessage:
+        """Asks again for the answer that a failed turn never got, on the same terms."""
+        message = turn.message
+        focus = message.text if message.compact else ""
+        return replace(self.message(focus, compact=message.compact), options=message.options)
+
+    def options_for(self, session: Session, turn: Turn) -> e.TurnOptions:
+        options = turn.message.options
+        if turn.message_seq < session.state.adopted_seq:
+            options = replace(options, model=None, reasoning_effort=None)
+        # A flag of this run, such as a model whose key is set, also holds for a resumed turn.
+        return replace(
+            options,
+            model=self.options.model or options.model,
+            reasoning_effort=self.options.reasoning_effort or options.reasoning_effort,
+            denied_tools=(*options.denied_tools, *self.options.denied_tools),
+        )
+
+    def config_for(self, session: Session, turn: Turn | None = None) -> Config:
+        """The file, narrowed by the settings, then the flags: for this turn, or else the next."""
+        state = session.state
+        settings = turn.settings if turn and turn.seq > state.adopted_seq else state.settings
+        options = self.options_for(session, turn) if turn else self.options
+        config, ignored = apply_settings(self.config, settings, self.spec.efforts)
+        for key in ignored if turn else ():
+            session.publish(e.Live("warning", f"The session setting {key!r} is ignored."))
+        config = replace(
+            config,
+            model=options.model or config.model,
+            reasoning_effort=options.reasoning_effort or config.reasoning_effort,
+        )
+        protect(self.spec.route(config.model).key_variables)
+        return config
+
+    def policy_for(self, session: Session, turn: Turn, config: Config) -> Policy:
+        """A mode is never kept for the next run, but someone else's message keeps to theirs."""
+        modes = [
+            message.mode
+            for seq, message in {turn.message_seq: turn.message, **turn.steers}.items()
+            if message.mode
+            and (self.is_worker or (seq > session.opened_seq and seq not in session.own_messages))
+        ]
+        grants = session.state.grants | {(name, None) for name in self.allowed_tools}
+        return Policy(stricter(self.mode, *modes), config, grants)
+
+    def yield_to_settings(self, session: Session) -> Listener:
+        """A model or effort chosen during the run beats the flag that the run began with."""
+        known = dict(session.state.settings)
+
+        def listen(update: e.Entry | e.Live) -> None:
+            if isinstance(update, e.Entry) and isinstance(update.event, e.SettingsChanged):
+                for name in ("model", "reasoning_effort"):
+                    if known.get(name) != (value := update.event.settings.get(name)):
+                        known[name] = value
+                        self.options = replace(self.options, **{name: None})
+
+        return listen

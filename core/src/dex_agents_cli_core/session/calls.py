@@ -1,0 +1,183 @@
+"""Takes a tool call from the model's reply to its result, with its effect at most once."""
+
+import logging
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from dataclasses import replace as replace_fields
+from itertools import islice, takewhile
+
+from msgspec.structs import replace
+
+from dex_agents_cli_core.config.model import Config
+from dex_agents_cli_core.masking import mask
+from dex_agents_cli_core.messages import ToolResult
+from dex_agents_cli_core.session import events as e
+from dex_agents_cli_core.session.conversation import Call, Conversation, parse_arguments
+from dex_agents_cli_core.session.failure import TurnFailure
+from dex_agents_cli_core.session.journal.base import AlreadyRecorded, JournalError
+from dex_agents_cli_core.session.policy import Policy, Verdict
+from dex_agents_cli_core.session.project import new_instructions
+from dex_agents_cli_core.session.session import Session
+from dex_agents_cli_core.session.stopping import abandoned
+from dex_agents_cli_core.tasks import all_of
+from dex_agents_cli_core.text import clip
+from dex_agents_cli_core.tools import hooks
+from dex_agents_cli_core.tools.base import Arguments, CallContext, Proposal, Tool, ToolError
+
+MOST_CONCURRENT_READS = 10
+LONGEST_RESULT = 120_000
+
+log = logging.getLogger(__name__)
+
+
+class MalformedCall(ToolError):
+    pass
+
+
+@dataclass
+class CallRunner:
+    session: Session
+    config: Config
+    policy: Callable[[], Policy]
+    """Asked afresh each time, since the mode and the grants can change while a call waits."""
+
+    async def run_next(self, conversation: Conversation, tools: Mapping[str, Tool]) -> None:
+        """Finish the first open call and, if it only reads, the reads that follow it."""
+
+        def only_reads(call: Call) -> bool:
+            tool = tools.get(call.request.name)
+            return tool is not None and tool.spec.effect == "read"
+
+        calls = [call for call in conversation.calls if not call.finished]
+        batch = list(islice(takewhile(only_reads, calls), MOST_CONCURRENT_READS)) or calls[:1]
+        await all_of(*(self._finish(call, tools) for call in batch))
+
+    async def _finish(self, call: Call, tools: Mapping[str, Tool]) -> None:
+        tool = tools.get(call.request.name)
+        if call.started and not (tool and _is_repeatable(call, tool)):
+            await self._record(call, abandoned(call, "The agent was interrupted during this call."))
+            return
+        try:
+            tool, arguments = _understand(call, tool, tools)
+        except MalformedCall as error:
+            result = ToolResult(str(error), "failed", summary="not run")
+            await self._record(call, e.ToolFinished(call.ref, result, malformed=True))
+            return
+        result = await self._result(call, tool, arguments)
+        result = replace(
+            result, text=clip(mask(result.text), LONGEST_RESULT), summary=mask(result.summary)
+        )
+        conversation = self.session.state.conversation(call.thread)
+        found = new_instructions(self.config, tool.spec, arguments, conversation.instructions)
+        await self._record(call, e.ToolFinished(call.ref, result), *found)
+        if call.started and self.config.hooks:
+            name = tool.spec.name
+            if said := await hooks.after_tool(
+                self.config, self.session.id, name, arguments, result
+            ):
+                await self._record(
+                    call, e.Reminder(f"A hook on {name} says:\n{mask(said)}", "hook")
+                )
+
+    async def _result(self, call: Call, tool: Tool, arguments: Arguments) -> ToolResult:
+        try:
+            return await tool.run(arguments, await self._clear(call, tool, arguments))
+        except ToolError as error:
+            return ToolResult(str(error), error.status)
+        except (JournalError, AlreadyRecorded, TurnFailure):
+            raise
+        except Exception as error:
+            log.exception("%s failed", tool.spec.name)
+            cause = f"The tool failed: {type(error).__name__}: {error}."
+            return replace(abandoned(call, cause).result, summary="")
+
+    async def _clear(self, call: Call, tool: Tool, arguments: Arguments) -> CallContext:
+        """Get past the hooks, the policy and the user, and commit the call's start."""
+        spec, session = tool.spec, self.session
+        subject = arguments.get(spec.subject or "")
+        command = subject if spec.group == "shell" and isinstance(subject, str) else None
+        context = CallContext(
+            session.id,
+            call.ref,
+            self.config,
+            lambda text: session.publish(e.Live("output", text, call.thread, call.ref)),
+            sandboxed=self.policy().mode == "full-auto",
+        )
+        if call.proposed:
+            proposal = call.proposed.proposal
+        else:
+            proposal = await self._propose(call, tool, arguments, context)
+
+        def verdict() -> Verdict:
+            return self.policy().judge(spec, command, proposal)
+
+        action, reason = verdict()
+        proposed = e.CallProposed(call.ref, proposal, action == "ask", reason, command)
+        if action == "ask" and not call.started:
+            if not call.proposed:
+                await self._record(call, proposed)
+            await session.hold(call, lambda: call.decision or verdict().action != "ask")
+            action, reason = verdict()
+        _honour_rejection(call)
+        if action == "refuse" or (action == "ask" and not call.decision):
+            result = abandoned(call, reason or "It now needs an approval that it never got.").result
+            raise ToolError(result.text, result.status if call.started else "rejected")
+        mode = self.policy().mode
+        if not call.started:
+            needs_proposal = not call.proposed and spec.effect != "read"
+            started = e.ToolStarted(call.ref, spec.effect)
+            await self._record(call, *([proposed, started] if needs_proposal else [started]))
+            # That append also brought in any rejection or stop that came just before it.
+            _honour_rejection(call)
+            if session.state.stop_requested:
+                raise ToolError("The user stopped the turn. It was not run.")
+        cleared = mode == "bypass" or bool(call.decision and proposal.caution)
+        sandboxed = mode == "full-auto" and not cleared
+        return replace_fields(context, guard=proposal.guard, cleared=cleared, sandboxed=sandboxed)
+
+    async def _propose(
+        self, call: Call, tool: Tool, arguments: Arguments, context: CallContext
+    ) -> Proposal:
+        proposal = await tool.propose(arguments, context)
+        if self.config.hooks and not call.started:
+            name = tool.spec.name
+            if reason := await hooks.before_tool(self.config, self.session.id, name, arguments):
+                raise ToolError(f"A hook blocked this call: {reason}", "rejected")
+        return replace(proposal, detail=mask(proposal.detail))
+
+    async def _record(self, call: Call, *events: e.Event) -> None:
+        await self.session.record(*events, thread=call.thread)
+
+
+def _is_repeatable(call: Call, tool: Tool) -> bool:
+    if call.started is None or call.started.effect != tool.spec.effect:
+        return False
+    # A write is safe to repeat only against the target that its proposal recorded.
+    return tool.spec.effect == "read" or (
+        tool.spec.effect == "idempotent_write" and call.proposed is not None
+    )
+
+
+def _understand(call: Call, tool: Tool | None, tools: Mapping[str, Tool]) -> tuple[Tool, Arguments]:
+    if tool is None:
+        offered = clip(", ".join(tools), 2000) or "none"
+        name = clip(call.request.name, 200)
+        raise MalformedCall(f"There is no tool {name!r} here, so it was not run. Tools: {offered}.")
+    if call.cut_off:
+        raise MalformedCall(
+            "Your reply reached the output limit during this call, so it was not run. "
+            "Make it again with smaller arguments."
+        )
+    try:
+        return tool, parse_arguments(call.request.arguments)
+    except ValueError as error:
+        raise MalformedCall(
+            f"The arguments are not a valid JSON object ({error}), so the call was not run. "
+            f"You sent: {clip(call.request.arguments, 400)}"
+        ) from error
+
+
+def _honour_rejection(call: Call) -> None:
+    if call.decision and not call.decision.approved:
+        said = f" They said: {call.decision.reason}" if call.decision.reason else ""
+        raise ToolError(f"The user rejected this call, so it was not run.{said}", "rejected")

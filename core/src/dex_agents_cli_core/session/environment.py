@@ -1,0 +1,14 @@
+"""Which sessions a command may run."""
+
+import getpass
+import hashlib
+import os
+
+from dex_agents_cli_core.config.model import Config
+
+
+def environment_of(harness: str, config: Config) -> str:
+    """A named environment stands in for the machine, so that several can form one pool."""
+    machine = config.environment or (os.uname().nodename, getpass.getuser(), str(config.path))
+    identity = ascii((harness, machine, str(config.workspace)))
+    return hashlib.sha256(identity.encode()).hexdigest()[:16]

@@ -1,0 +1,49 @@
+"""May this call run, must it ask, or is it refused?"""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, get_args
+
+from dex_agents_cli_core.config.model import Config
+from dex_agents_cli_core.messages import ToolSpec
+from dex_agents_cli_core.session.events import Mode
+from dex_agents_cli_core.tools.base import Proposal
+
+MODES: tuple[Mode, ...] = get_args(Mode)
+"""From the strictest to the loosest."""
+
+
+class Verdict(NamedTuple):
+    action: Literal["run", "ask", "refuse"]
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Policy:
+    mode: Mode
+    config: Config
+    grants: Collection[tuple[str, str | None]]
+
+    def judge(self, tool: ToolSpec, command: str | None, proposal: Proposal) -> Verdict:
+        is_read = tool.effect == "read"
+        if self.mode == "read-only" and not is_read:
+            return Verdict("refuse", "This run is read-only.")
+        if tool.name in self.config.approval_always:
+            return Verdict("ask", proposal.caution or "approval.always names this tool")
+        if self.mode == "bypass":
+            return Verdict("run")
+        if proposal.caution:
+            return Verdict("ask", proposal.caution)
+        allowed = (
+            is_read
+            or (tool.name, None) in self.grants
+            or (tool.name, command) in self.grants
+            or (tool.group == "files" and self.mode in ("edits", "full-auto"))
+            or (tool.group == "shell" and self.mode == "full-auto")
+            or (tool.group == "shell" and command in self.config.shell_allow)
+        )
+        return Verdict("run" if allowed else "ask")
+
+
+def stricter(*modes: Mode) -> Mode:
+    return min(modes, key=MODES.index)

@@ -1,0 +1,85 @@
+"""Decides which tools a conversation has right now."""
+
+import copy
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from dex_agents_cli_core.messages import ToolResult, ToolSpec
+from dex_agents_cli_core.models.link import ModelLink
+from dex_agents_cli_core.session.agent_tools import AskUser, Subagent
+from dex_agents_cli_core.session.session import Session
+from dex_agents_cli_core.session.speaker import Speaker
+from dex_agents_cli_core.tools.background import BackgroundJobs
+from dex_agents_cli_core.tools.base import Arguments, CallContext, Proposal, Tool, ToolSource
+from dex_agents_cli_core.tools.local import local_tools
+
+if TYPE_CHECKING:
+    from dex_agents_cli_core.session.turn import TurnRunner
+
+
+class NativeTool(Tool):
+    def __init__(self, spec: ToolSpec, link: ModelLink, session: Session) -> None:
+        self.spec, self._link, self._session = spec, link, session
+
+    async def propose(self, arguments: Arguments, context: CallContext) -> Proposal:
+        call = self._session.state.calls[context.call].request
+        return await (await self._link.local()).propose_native(call, context)
+
+    async def run(self, arguments: Arguments, context: CallContext) -> ToolResult:
+        call = self._session.state.calls[context.call].request
+        return await (await self._link.local()).run_native(call, context)
+
+
+class Toolbox:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._replaceable = local_tools()
+        self._sources: list[ToolSource] = [BackgroundJobs(session.id)]
+
+    async def offer(self, turn: "TurnRunner", speaker: Speaker) -> dict[str, Tool]:
+        config, options, requester = turn.config, turn.options, speaker.requester
+        native = await requester.native_tools()
+        replaced = {spec.group for spec in native}
+        tools: list[Tool] = [NativeTool(spec, requester.link, self._session) for spec in native]
+        tools += [tool for tool in self._replaceable if tool.spec.group not in replaced]
+        for source in self._sources:
+            tools += await source.tools(config)
+        if not speaker.conversation.thread:
+            tools += [AskUser(self._session), Subagent(turn.run_subagent)]
+        if turn.agent.remote_tools:
+            tools += _apart_from(tools, await turn.agent.remote_tools.tools(config))
+        switches = {
+            "files": config.files,
+            "shell": config.shell,
+            "web_fetch": config.web_fetch,
+            "browser": config.browser,
+        }
+        return {
+            tool.spec.name: tool
+            for tool in tools
+            if switches.get(tool.spec.group, True)
+            and tool.spec.name not in options.denied_tools
+            and (options.only_tools is None or tool.spec.name in options.only_tools)
+        }
+
+    async def aclose(self) -> None:
+        for source in self._sources:
+            await source.aclose()
+
+
+def _apart_from(own: Sequence[Tool], remote: Sequence[Tool]) -> list[Tool]:
+    """A server's tool never takes the name of one of ours: it gets a prefix instead."""
+    own_names = {tool.spec.name for tool in own}
+    taken = own_names | {tool.spec.name for tool in remote}
+    tools = []
+    for tool in remote:
+        if (name := tool.spec.name) in own_names:
+            while name in taken:
+                name = f"connector_{name}"
+            taken.add(name)
+            tool = copy.copy(tool)
+            tool.spec = replace(tool.spec, name=name)
+        tools.append(tool)
+    return tools
