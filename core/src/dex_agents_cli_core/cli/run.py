@@ -1,0 +1,114 @@
+"""The `run` subcommand: pick the session, then the front end."""
+
+import argparse
+import shutil
+
+from dex_agents_cli_core.cli import flags
+from dex_agents_cli_core.cli.invocation import Invocation
+from dex_agents_cli_core.errors import UsageError
+from dex_agents_cli_core.media.store import attach_image
+from dex_agents_cli_core.messages import Image
+from dex_agents_cli_core.paths import session_folder
+from dex_agents_cli_core.session.agent import Agent
+from dex_agents_cli_core.session.moving import adopt, fork
+from dex_agents_cli_core.session.requests import missing_key
+from dex_agents_cli_core.session.session import Session
+
+
+async def run(invocation: Invocation) -> int:
+    arguments = invocation.arguments
+    _check_combinations(arguments)
+    async with invocation.agent() as agent:
+        text, images = await _first_message(agent, arguments)
+        if (session := await _session(invocation, agent)) is None:
+            return 0
+        try:
+            return await _front_end(invocation, agent, session, text, images)
+        finally:
+            if arguments.no_persist:
+                shutil.rmtree(session_folder(session.id), ignore_errors=True)
+
+
+async def _front_end(
+    invocation: Invocation, agent: Agent, session: Session, text: str, images: tuple[Image, ...]
+) -> int:
+    arguments = invocation.arguments
+    if arguments.detach:
+        await session.send(agent.message(text, images))
+        print(session.id)
+        return 0
+    if arguments.prompt is not None:
+        from dex_agents_cli_core.cli.headless import run_prompt
+
+        return await run_prompt(agent, session, agent.message(text, images), arguments.output)
+    if not invocation.is_interactive:
+        from dex_agents_cli_core.chat.piped import run_piped
+
+        return await run_piped(agent, session, arguments.output)
+    if not session.is_stored and (
+        problem := missing_key(agent.spec.route(agent.config_for(session).model))
+    ):
+        raise UsageError(problem)
+    from dex_agents_cli_core.chat.app import run_chat
+
+    return await run_chat(agent, session)
+
+
+def _check_combinations(arguments: argparse.Namespace) -> None:
+    resumes = arguments.resume is not None or arguments.latest
+    for flag in ("adopt", "fork"):
+        if getattr(arguments, flag) and not resumes:
+            raise UsageError(f"--{flag} needs --resume ID or --continue.")
+    for flag in ("image", "file", "detach"):
+        if getattr(arguments, flag) and arguments.prompt is None:
+            raise UsageError(f"--{flag} needs -p.")
+    if arguments.no_persist and (resumes or arguments.detach):
+        raise UsageError("--no-persist works only for a new session that this command runs.")
+    if arguments.session_id and resumes and not arguments.fork:
+        raise UsageError("--session-id names a new session or a fork. To continue, use --resume.")
+
+
+async def _first_message(
+    agent: Agent, arguments: argparse.Namespace
+) -> tuple[str, tuple[Image, ...]]:
+    text = arguments.prompt or ""
+    if text == "-":
+        text = flags.as_text("-p -", flags.read_file("-p -", 0))
+    image_paths = list(arguments.image)
+    for path in arguments.file:
+        if path.lower().endswith((".png", ".jpg", ".jpeg", ".gif", ".webp")):
+            image_paths.append(path)
+        else:
+            content = flags.as_text(f"--file {path}", flags.read_file("--file", path))
+            text += f'\n\n<file path="{path}">\n{content}\n</file>'
+    images = tuple([await attach_image(path, agent.config) for path in image_paths])
+    if arguments.prompt is not None and not text.strip() and not images:
+        raise UsageError("The prompt is empty.")
+    return text, images
+
+
+async def _session(invocation: Invocation, agent: Agent) -> Session | None:
+    """None if the user left the picker without choosing."""
+    arguments = invocation.arguments
+    new_id, chosen = arguments.session_id, arguments.resume
+    if new_id and await agent.journal.summary(new_id):
+        raise UsageError(f"Session {new_id} exists. Continue it with --resume {new_id}.")
+    if arguments.latest:
+        latest = await agent.journal.summaries(agent.origin.environment, limit=1)
+        if not latest:
+            raise UsageError(f"There is no session to continue in {agent.config.workspace}.")
+        chosen = latest[0].id
+    if chosen is None:
+        return agent.new_session(new_id)
+    if not chosen:
+        if not invocation.is_interactive:
+            raise UsageError(f"--resume needs an ID here. List them with: {agent.command} sessions")
+        from dex_agents_cli_core.chat.picker import pick_session
+
+        if (chosen := await pick_session(agent)) is None:
+            return None
+    if arguments.fork:
+        if not arguments.adopt:
+            await agent.resume(chosen)
+        return await fork(agent, chosen, new_id)
+    return await (adopt(agent, chosen) if arguments.adopt else agent.resume(chosen))

@@ -1,0 +1,95 @@
+"""The `sessions` subcommand. Its actions work on any session in the journal."""
+
+import importlib
+import time
+from contextlib import aclosing
+from typing import Any
+
+from dex_agents_cli_core.cli.invocation import Invocation
+from dex_agents_cli_core.cli.printing import print_json, print_text, tell
+from dex_agents_cli_core.errors import UsageError
+from dex_agents_cli_core.session.environment import environment_of
+from dex_agents_cli_core.session.journal.base import Journal
+from dex_agents_cli_core.session.journal.summary import Summary, shown_status
+
+# Each is `async def NAME(invocation, journal, *words)`, imported only when it is asked for.
+ACTIONS = {
+    "show": ("session_show", "ID"),
+    "export": ("session_export", "ID"),
+    "approve": ("session_actions", "ID"),
+    "reject": ("session_actions", "ID"),
+    "answer": ("session_actions", "ID [TEXT]"),
+    "stop": ("session_actions", "ID"),
+    "delete": ("session_actions", "ID"),
+    "copy": ("session_copy", "[ID...]"),
+    "search": ("sessions", "TEXT..."),
+}
+
+
+async def run(invocation: Invocation) -> int:
+    action, *words = invocation.words or [None]
+    if action is not None:
+        if action not in ACTIONS:
+            raise UsageError(f"sessions has no action {action!r}. It has {', '.join(ACTIONS)}.")
+        module, usage = ACTIONS[action]
+        too_many = "..." not in usage and len(words) > len(usage.split())
+        if too_many or not (words or usage.startswith("[")):
+            raise UsageError(f"Usage: sessions {action} {usage}")
+    async with aclosing(await invocation.open_journal()) as journal:
+        if action is None:
+            await search(invocation, journal)
+        else:
+            act = getattr(importlib.import_module(f"dex_agents_cli_core.cli.{module}"), action)
+            await act(invocation, journal, *words)
+    return 0
+
+
+async def search(invocation: Invocation, journal: Journal, *words: str | None) -> None:
+    everywhere = invocation.arguments.all
+    environment = None if everywhere else environment_of(invocation.spec.name, invocation.config)
+    text = " ".join(filter(None, words)) or None
+    found = await journal.summaries(environment, containing=text)
+    statuses = [await shown_status(journal, summary) for summary in found]
+    if invocation.arguments.output == "text":
+        _print_table(found, statuses, everywhere)
+        return
+    objects = list(map(_as_object, found, statuses))
+    for value in [objects] if invocation.arguments.output == "json" else objects:
+        print_json(value)
+
+
+def _print_table(found: list[Summary], statuses: list[str], everywhere: bool) -> None:
+    if not found:
+        tell(
+            "No sessions." if everywhere else "No sessions here. --all looks in every environment."
+        )
+        return
+    width = max(len(summary.id) for summary in found)
+    lines = [f"{'ID':{width}}  {'STATUS':11}  {'STARTED':16}  {'UPDATED':16}  TURNS  FIRST MESSAGE"]
+    lines += (
+        f"{s.id:{width}}  {status:11}  {_local(s.started)}  {_local(s.updated)}  {s.turns:5}  "
+        + s.title[:60]
+        for s, status in zip(found, statuses, strict=True)
+    )
+    print_text("\n".join(lines))
+
+
+def _as_object(summary: Summary, status: str) -> dict[str, Any]:
+    return {
+        "id": summary.id,
+        "status": status,
+        "started": _utc(summary.started),
+        "updated": _utc(summary.updated),
+        "turns": summary.turns,
+        "title": summary.title,
+        "harness": summary.harness,
+        "workspace": summary.workspace,
+    }
+
+
+def _local(moment: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(moment))
+
+
+def _utc(moment: float) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(moment))
