@@ -23,6 +23,7 @@ from dex_agents_cli_core.masking import protect
 from dex_agents_cli_core.models.seam import HarnessSpec
 from dex_agents_cli_core.paths import private_folder
 from dex_agents_cli_core.session.journal.base import Journal
+from dex_agents_cli_core.session.journal.opening import open_journal
 from dex_agents_cli_core.session.journal.sqlite import SqliteJournal
 
 if TYPE_CHECKING:
@@ -87,7 +88,14 @@ class Invocation:
         return shlex.join(words)
 
     async def open_journal(self) -> Journal:
-        return SqliteJournal(private_folder(), in_memory=self.arguments.no_persist)
+        if self.arguments.no_persist:
+            return SqliteJournal(private_folder(), in_memory=True)
+        address = self.config.server
+        if address.lower().startswith(("http://", "https://")):
+            from dex_agents_cli_core.server.shared import journal_address
+
+            address = await journal_address(address)
+        return await open_journal(address)
 
     @asynccontextmanager
     async def agent(self) -> AsyncIterator["Agent"]:
