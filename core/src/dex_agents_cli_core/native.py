@@ -1,0 +1,66 @@
+"""The core's second public module: what a harness builds its framework's own tools from.
+
+It is slow to import, so import it with the framework, never on the way to the prompt.
+"""
+
+from dex_agents_cli_core.masking import StreamMasker, mask, tool_environment
+from dex_agents_cli_core.media.store import store_image
+from dex_agents_cli_core.paths import private_folder, session_folder
+from dex_agents_cli_core.processes import run_process
+from dex_agents_cli_core.session.conversation import parse_arguments
+from dex_agents_cli_core.text import clip
+from dex_agents_cli_core.ties import Tie
+from dex_agents_cli_core.tools.arguments import checked, counted, parameter, parameters
+from dex_agents_cli_core.tools.base import Arguments, Tool
+from dex_agents_cli_core.tools.changes import Change, Delete, Edit, Write
+from dex_agents_cli_core.tools.reading import PAGE_CHARACTERS, Entry, Page, list_folder, read_file
+from dex_agents_cli_core.tools.search import MOST_MATCHES, Found, Match, find_files, search
+from dex_agents_cli_core.tools.shell import (
+    DEFAULT_SECONDS,
+    MOST_SECONDS,
+    command_line,
+    propose_command,
+    run_command,
+)
+from dex_agents_cli_core.tools.workspace import Location, Workspace, reporting
+
+__all__ = [
+    "DEFAULT_SECONDS",
+    "MOST_MATCHES",
+    "MOST_SECONDS",
+    "PAGE_CHARACTERS",
+    "Arguments",
+    "Change",
+    "Delete",
+    "Edit",
+    "Entry",
+    "Found",
+    "Location",
+    "Match",
+    "Page",
+    "StreamMasker",
+    "Tie",
+    "Tool",
+    "Workspace",
+    "Write",
+    "checked",
+    "clip",
+    "command_line",
+    "counted",
+    "find_files",
+    "list_folder",
+    "mask",
+    "parameter",
+    "parameters",
+    "parse_arguments",
+    "private_folder",
+    "propose_command",
+    "read_file",
+    "reporting",
+    "run_command",
+    "run_process",
+    "search",
+    "session_folder",
+    "store_image",
+    "tool_environment",
+]
