@@ -7,7 +7,7 @@ import socket
 import pytest
 
 from dex_agents_cli_core.harness import Reasoning, Text, Usage, User
-from dex_agents_cli_testing.provider import Call, Failure, Hold, Reply, Tokens
+from dex_agents_cli_testing.provider import KEYS, Call, Failure, Hold, Reply, Tokens
 from dex_agents_cli_testing.waiting import PATIENCE
 
 
@@ -68,7 +68,9 @@ def test_unknown_tools_and_bad_ids_reach_the_session(conversation, provider, cal
 def test_a_stream_with_no_finish_reason_fails_for_now(conversation, provider, cut, capfd):
     for at in ("start", "middle", "end"):
         provider.script(Reply("Some text", [Call("write", {"path": "a"})], cut=cut, cut_at=at))
-        assert conversation.failure().kind == "transient", at
+        error = conversation.failure()
+        assert error.kind == "transient", at
+        assert cut != "drop" or str(error).startswith("the connection broke")
     assert len(provider.requests) == 3
     assert capfd.readouterr() == ("", "")
 
@@ -99,6 +101,21 @@ def test_a_server_that_is_down_is_named(conversation, monkeypatch):
         error = conversation.failure()
     assert error.kind == "transient"
     assert address in str(error)
+
+
+def test_a_base_url_with_no_scheme_is_named_and_not_retried(conversation, provider, monkeypatch):
+    for name in ("OPENAI", "ANTHROPIC", "GOOGLE_GEMINI"):
+        monkeypatch.setenv(f"{name}_BASE_URL", provider.url.removeprefix("http://"))
+    error = conversation.failure()
+    assert error.kind == "request"
+    assert "http://" in str(error)
+
+
+def test_a_key_that_ends_in_a_line_break_works(conversation, provider, monkeypatch):
+    for name in (*KEYS, "GEMINI_API_KEY"):
+        monkeypatch.setenv(name, provider.environment[name] + "\r\n")
+    provider.script("Hi")
+    assert conversation.step().text == "Hi"
 
 
 @pytest.mark.parametrize("at", ["start", "middle"])

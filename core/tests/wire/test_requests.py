@@ -47,6 +47,25 @@ def test_a_request_from_known_bytes_is_the_one_the_framework_would_write(convers
         round_as_from_scratch(conversation, provider, reply)
 
 
+@pytest.mark.parametrize(
+    ("case", "model"),
+    [
+        ("builtin-anthropic", "anthropic/claude-haiku-4-5"),
+        ("builtin-gemini", "gemini/gemini-2.5-pro"),
+        ("builtin-responses", "openai/gpt-5.5"),
+        ("pydantic_ai-anthropic", "anthropic:claude-haiku-4-5"),
+        ("pydantic_ai-responses", "openai:gpt-5.6"),
+        ("pydantic_ai-gemini", "google:gemini-2.5-pro"),
+    ],
+)
+def test_known_bytes_hold_for_models_that_a_framework_treats_apart(converse, provider, case, model):
+    conversation = converse(case, model=model, reasoning_effort="high")
+    for reply in ROUNDS:
+        round_as_from_scratch(conversation, provider, reply)
+    conversation.tools.clear()
+    round_as_from_scratch(conversation, provider, "With no tools")
+
+
 def test_the_framework_gets_one_round_however_long_the_history(conversation, provider):
     sizes = []
     reply = conversation.harness.reply
@@ -139,9 +158,9 @@ def test_every_effort_is_sent_and_none_by_default(conversation, provider):
     for effort in conversation.spec.efforts:
         conversation.configure(reasoning_effort=effort)
         conversation.step()
-        # The outer levels go to the nearest one that the model has.
-        if effort in ("low", "medium", "high"):
-            assert provider.requests[-1].effort == effort
+        # A level above the model's highest may be lowered to it.
+        sent = provider.requests[-1].effort
+        assert sent == effort or (effort in ("xhigh", "max") and sent in ("high", "xhigh"))
 
 
 def test_requests_are_set_up_for_the_prompt_cache(conversation, provider):

@@ -29,10 +29,15 @@ class _Body:
     def __init__(self, stream: Any) -> None:
         self._stream = stream
         self._chunks: AsyncIterator[bytes] = aiter(stream)
+        self.failure: ModelError | None = None
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        async for chunk in self._chunks:
-            yield chunk
+        try:
+            async for chunk in self._chunks:
+                yield chunk
+        except Exception as error:
+            self.failure = ModelError("transient", f"the connection broke: {_reason(error)}")
+            raise
 
     async def aclose(self) -> None:
         return None
@@ -64,8 +69,15 @@ class Exchange:
         if self.failure or self.body:
             # Some clients resend by themselves, whatever their retry setting.
             raise ModelError.cut_off()
-        headers = request.headers.copy()
-        del headers["content-length"]
+        if request.url.scheme not in ("http", "https"):
+            self.failure = ModelError("request", "the base URL must begin with http:// or https://")
+            raise ValueError(request.url.scheme)
+        # A key read from a file often ends in a line break, which no header may hold.
+        headers = [
+            (name, value.strip())
+            for name, value in request.headers.raw
+            if name.lower() != b"content-length"
+        ]
         whole = type(request)(
             request.method,
             request.url,
@@ -76,9 +88,8 @@ class Exchange:
         try:
             response = await send(whole)
         except Exception as error:
-            reason = str(error) or type(error).__name__
             host = request.url.netloc.decode()
-            self.failure = ModelError("transient", f"no answer from {host}: {reason}")
+            self.failure = ModelError("transient", f"no answer from {host}: {_reason(error)}")
             raise
         if response.is_error:
             await response.aread()
@@ -88,6 +99,10 @@ class Exchange:
         else:
             self.body = response.stream = body_type(response.stream)
         return response
+
+
+def _reason(error: Exception) -> str:
+    return str(error) or type(error).__name__
 
 
 current_exchange: ContextVar[Exchange] = ContextVar("exchange")

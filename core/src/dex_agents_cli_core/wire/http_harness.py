@@ -48,6 +48,8 @@ class HttpHarness(Harness, Generic[Agent]):
         try:
             reply = await self.reply(self._agent[2], short.history, emit)
         except Exception:
+            if exchange.body:
+                exchange.failure = exchange.body.failure
             if exchange.failure is None:
                 raise
         finally:

@@ -47,12 +47,13 @@ class ShortRequest:
         self._stand_in = os.urandom(16).hex()
         self._known_history: bytes | None = None
         self._known_tools: Raw | None = None
-        if last is None or last.settings != settings:
+        # Other tools can mean another wire: LiteLLM chooses OpenAI's by whether there are any.
+        if last is None or (last.tools, last.settings) != self._whole[1:]:
             return
         if _adds_a_round(last.history, history):
             self.history = [User((Text(self._stand_in),)), *history[len(last.history) :]]
             self._known_history = last.history_json
-        if last.tools_json and last.tools == self._whole[1]:
+        if last.tools_json:
             # With no tool at all, a framework would also leave out fields such as tool_choice.
             self.tools = tools[:1]
             self._known_tools = last.tools_json

@@ -29,6 +29,7 @@ SPEC = HarnessSpec(
     factory="dex_agents_builtin_cli.harness:LiteLlmHarness",
     route=route,
     suggested_models=(_DEFAULT_MODEL, "anthropic/claude-opus-5-5", "gemini/gemini-3.5-flash"),
+    efforts=("low", "medium", "high", "xhigh", "max"),
 )
 
 

@@ -34,11 +34,14 @@ class _Completion:
         # Anthropic's own API moves a mark along the conversation. Its resellers need it placed.
         self._marks_last_message = claude and not settings.model.startswith("anthropic/")
         self._messages = ConvertedHistory(lambda message: [to_message(message)])
+        effort = settings.reasoning_effort
+        if "gemini" in settings.model and effort in ("xhigh", "max"):
+            effort = "high"
         self._options = _shared_options(settings) | {
             "model": settings.model,
             "tools": tools or None,
             "stream_options": {"include_usage": True},
-            "reasoning_effort": settings.reasoning_effort,
+            "reasoning_effort": effort,
         }
 
     async def reply(self, history: Sequence[Message], emit: Emit) -> Assistant:

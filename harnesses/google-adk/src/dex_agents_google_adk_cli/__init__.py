@@ -13,7 +13,6 @@ SPEC = HarnessSpec(
     factory="dex_agents_google_adk_cli.harness:AdkHarness",
     route=route,
     suggested_models=("gemini-3.5-flash", "gemini-3.1-pro-preview"),
-    efforts=("minimal", "low", "medium", "high"),
 )
 
 

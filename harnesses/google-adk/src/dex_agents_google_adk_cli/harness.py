@@ -32,7 +32,7 @@ from dex_agents_google_adk_cli.contents import StreamedReply, to_contents
 _NAME = "agent"
 _STREAMING = RunConfig(streaming_mode=StreamingMode.SSE)
 # Gemini 2.5 takes a number of tokens where later models take a level.
-_THINKING_BUDGETS = {"minimal": 512, "low": 2048, "medium": 8192, "high": 24576}
+_THINKING_BUDGETS = {"low": 2048, "medium": 8192, "high": 24576}
 
 
 class _DeclaredTool(BaseTool):

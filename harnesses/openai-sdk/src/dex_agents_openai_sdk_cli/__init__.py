@@ -13,7 +13,7 @@ SPEC = HarnessSpec(
     factory="dex_agents_openai_sdk_cli.harness:AgentsSdkHarness",
     route=route,
     suggested_models=("gpt-5.2", "gpt-5-mini"),
-    efforts=("none", "minimal", "low", "medium", "high", "xhigh"),
+    efforts=("low", "medium", "high", "xhigh", "max"),
 )
 
 

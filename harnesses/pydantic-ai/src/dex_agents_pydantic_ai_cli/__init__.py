@@ -35,7 +35,7 @@ SPEC = HarnessSpec(
     factory="dex_agents_pydantic_ai_cli.harness:PydanticAiHarness",
     route=route,
     suggested_models=(_DEFAULT_MODEL, "anthropic:claude-opus-5-5", "google:gemini-3.5-flash"),
-    efforts=("minimal", "low", "medium", "high", "xhigh"),
+    efforts=("low", "medium", "high", "xhigh", "max"),
 )
 
 

@@ -40,7 +40,7 @@ def harness_rows(target: Target, quick: bool) -> Iterator[Row]:
 def core_rows(quick: bool) -> Iterator[Row]:
     marks = (10, 300) if quick else (10, 1000, 3000)
     with bench_machine() as machine:
-        notes = _write_notes(machine, marks[-1])
+        notes = _prepare(machine, marks[-1])
         arguments = ("-m", f"{__package__}.instant_harness", "-p", PROMPT)
         run = machine.run(*arguments, command=sys.executable, timeout=_TIMEOUT).expect()
         times = json.loads(run.stdout)
@@ -52,7 +52,7 @@ def core_rows(quick: bool) -> Iterator[Row]:
 
 def _loop_times(target: Target, last_mark: int, *, bare: bool) -> list[float]:
     with bench_machine(target) as machine:
-        notes = _write_notes(machine, last_mark)
+        notes = _prepare(machine, last_mark)
         # A small count keeps compaction out of the measure.
         usage = Tokens(100, 10)
         machine.provider.script(*(Reply(calls=[target.read(note)], usage=usage) for note in notes))
@@ -76,8 +76,11 @@ def _loop_times(target: Target, last_mark: int, *, bare: bool) -> list[float]:
         return round_times(machine.provider)
 
 
-def _write_notes(machine: Machine, last_mark: int) -> list[Path]:
-    return [machine.file(f"{number:05}.txt", _NOTE) for number in range(last_mark + _SPREAD + 1)]
+def _prepare(machine: Machine, last_mark: int) -> list[Path]:
+    """Write one note for each round, and allow a turn of that length."""
+    count = last_mark + _SPREAD + 1
+    machine.configure(limits={"model_calls_per_turn": count + 1})
+    return [machine.file(f"{number:05}.txt", _NOTE) for number in range(count)]
 
 
 def _at(times: list[float], mark: int) -> float:
