@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from typing import Any
 
 import httpx
 
@@ -73,7 +74,7 @@ class _Responses:
 
     async def reply(self, history: Sequence[Message], emit: Emit) -> Assistant:
         reply = ResponsesReply(emit)
-        events = await litellm.aresponses(input=responses_input(history), **self._options)
+        events: Any = await litellm.aresponses(input=responses_input(history), **self._options)
         async for event in events:
             reply.add(event)
         return reply.finished()
