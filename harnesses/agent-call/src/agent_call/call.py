@@ -14,12 +14,13 @@ from agent_call.parsing import ParsedOutput
 from agent_call.plan import TMP_TOKEN, Adapter, PlannedCall, plan_call
 from agent_call.process import OnOutput, RawOutput, run_agent
 from agent_call.result import AgentResult, CallError
-from agent_call.spec import CallSpec, checked
+from agent_call.spec import CallSpec, SpecError, checked
 from agent_call.temp_files import temp_folder
 from dex_agents_cli_core.conversation_format import Conversation, ConversationMessage, TextPart
+from dex_agents_cli_core.errors import UsageError
 
 if TYPE_CHECKING:
-    from agent_call.structured import OutputSchema
+    from dex_agents_cli_core.output_schema import OutputSchema
 
 DETAIL_CHARACTERS = 2000
 
@@ -104,9 +105,9 @@ def _call(
     error = error or _failure(spec, raw, parsed)
     if schema and not error:
         try:
-            parsed.structured = schema.value_in(parsed)
-        except ValueError as problem:
-            error = CallError("invalid-output", str(problem)[:DETAIL_CHARACTERS])
+            parsed.structured = schema.check(_structured(parsed))
+        except (ValueError, UsageError) as problem:
+            error = CallError("invalid-output", f"the answer does not fit the schema: {problem}")
     return AgentResult(
         ok=error is None,
         text=parsed.text or "",
@@ -133,9 +134,18 @@ def output_schema(spec: CallSpec) -> "OutputSchema | None":
     """Raises SpecError if the spec's schema is not one."""
     if spec.output.schema is None:
         return None
-    from agent_call.structured import OutputSchema
+    from dex_agents_cli_core.output_schema import OutputSchema
 
-    return OutputSchema(spec.output.schema)
+    try:
+        return OutputSchema(spec.output.schema)
+    except UsageError as error:
+        raise SpecError(f"output.schema: {error}") from None
+
+
+def _structured(parsed: ParsedOutput) -> Any:
+    from dex_agents_cli_core.output_schema import json_in
+
+    return json_in(parsed.text or "") if parsed.structured is None else parsed.structured
 
 
 def _run(

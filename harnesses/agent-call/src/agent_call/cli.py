@@ -19,6 +19,7 @@ from agent_call.plan import Adapter, PlannedCall, plan_call
 from agent_call.result import AgentResult
 from agent_call.spec import CallSpec, SpecError
 from dex_agents_cli_core.errors import CommandError, UsageError
+from dex_agents_cli_core.text import printable
 
 INTERRUPTED = 130
 
@@ -207,7 +208,7 @@ def _explain(planned: PlannedCall) -> None:
 
 def _tell(line: str) -> None:
     """One line on stderr, whatever the spec or an input put in it."""
-    print("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line), file=sys.stderr)
+    print(printable(line).replace("\n", "\\n"), file=sys.stderr)
 
 
 def _print_json(value: object) -> None:

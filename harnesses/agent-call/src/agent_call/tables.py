@@ -10,6 +10,7 @@ from rich.text import Text
 
 from agent_call.detect import AgentAvailability
 from agent_call.result import AgentResult
+from dex_agents_cli_core.text import printable
 
 PIPED_COLUMN_WIDTH = 44
 
@@ -47,4 +48,4 @@ def print_agents(agents: Sequence[AgentAvailability]) -> None:
 
 
 def _inert(text: str) -> Text:
-    return Text("".join(c if c.isprintable() or c in "\n\t" else "\ufffd" for c in text))
+    return Text(printable(text))

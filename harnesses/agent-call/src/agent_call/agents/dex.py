@@ -6,10 +6,19 @@ import msgspec
 
 from agent_call import rules as r
 from agent_call.parsing import ParsedOutput, error_text, json_events
-from agent_call.plan import Adapter, Draft
-from agent_call.spec import McpServer
+from agent_call.plan import Adapter, Draft, Rule
+from agent_call.spec import EFFORT_LEVELS, McpServer
 from dex_agents_cli_core.conversation_format import conversation_from_entries
 from dex_agents_cli_core.messages import Usage
+
+# The lowest and the highest effort that each framework takes.
+EFFORT_RANGES = {
+    "builtin": ("low", "high"),
+    "claude-sdk": ("low", "max"),
+    "openai-sdk": ("none", "xhigh"),
+    "pydantic-ai": ("minimal", "xhigh"),
+    "google-adk": ("minimal", "high"),
+}
 
 # Each of Claude Code's names, with what the six commands call that tool.
 SPELLINGS = {
@@ -65,7 +74,6 @@ def _parse(stdout: str) -> ParsedOutput:
 RULES = {
     "prompt": r.on_stdin("-p", "-"),
     "model": r.flag("--model"),
-    "effort": r.flag("--effort"),
     "systemPrompt": r.in_file("system.md", r.flag("--system-prompt-file")),
     "appendSystemPrompt": r.in_file("append.md", r.flag("--append-system-prompt-file")),
     "permissions.mode": r.flag("--permissions"),
@@ -88,5 +96,15 @@ RULES = {
 }
 
 
+def _effort(harness: str) -> Rule:
+    if harness not in EFFORT_RANGES:
+        return r.dropped(f"dex-{harness} has no effort setting")
+    lowest, highest = EFFORT_RANGES[harness]
+    below = dict.fromkeys(EFFORT_LEVELS[: EFFORT_LEVELS.index(lowest)], lowest)
+    above = dict.fromkeys(EFFORT_LEVELS[EFFORT_LEVELS.index(highest) + 1 :], highest)
+    return r.nearest(below | above, r.flag("--effort"))
+
+
 def dex_adapter(harness: str) -> Adapter:
-    return Adapter(f"dex-{harness}", (f"dex-agents-{harness}",), RULES, _parse, args=("-w", "."))
+    rules = RULES | {"effort": _effort(harness)}
+    return Adapter(f"dex-{harness}", (f"dex-agents-{harness}",), rules, _parse, args=("-w", "."))

@@ -1,4 +1,4 @@
-"""Checks an answer against the spec's JSON Schema, whichever agent gave it."""
+"""Holds an answer to the JSON Schema that the caller gave. Importing this loads jsonschema."""
 
 import re
 from collections.abc import Iterator
@@ -10,42 +10,44 @@ from jsonschema.exceptions import best_match
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
-from agent_call.parsing import ParsedOutput, decode_json
-from agent_call.spec import SpecError
+from dex_agents_cli_core.errors import UsageError
+from dex_agents_cli_core.text import clip
 
 
 class OutputSchema:
     def __init__(self, schema: dict[str, Any]) -> None:
+        """Raises UsageError if this is no schema."""
         try:
             kind = validators.validator_for(schema, default=Draft202012Validator)
             kind.check_schema(schema)
         except SchemaError as error:
-            path = "".join(f".{part}" for part in error.absolute_path)
-            raise SpecError(f"output.schema{path}: {error.message}") from None
+            problem = f"at {error.json_path}, {clip(error.message, 500)}"
+            raise UsageError(f"The output schema is invalid: {problem}") from None
         except (TypeError, AttributeError, ValueError, RecursionError):
-            raise SpecError("output.schema: this is not a JSON Schema") from None
+            raise UsageError("The output schema is not a JSON Schema.") from None
         # With a registry of our own, a $ref is never fetched.
         self._validator = kind(schema, registry=Registry())
 
-    def value_in(self, parsed: ParsedOutput) -> Any:
-        """The agent's structured answer. Raises ValueError, with the cause, if none fits."""
-        value = parsed.structured if parsed.structured is not None else _json_in(parsed.text or "")
+    def check(self, value: Any) -> Any:
+        """Raises ValueError with the mismatch, or UsageError if the schema is at fault."""
         try:
             error = best_match(self._validator.iter_errors(value))
         except (Unresolvable, RecursionError, re.error) as failure:
-            raise ValueError(f"the schema cannot be applied: {failure}") from None
+            raise UsageError(f"The output schema cannot be applied: {failure}") from None
         if error:
-            raise ValueError(f"the answer breaks the schema at {error.json_path}: {error.message}")
+            raise ValueError(f"at {error.json_path}, {clip(error.message, 500)}")
         return value
 
 
-def _json_in(text: str) -> Any:
-    for candidate in _candidates(text):
+def json_in(answer: str) -> Any:
+    """Raises ValueError if the answer holds no JSON."""
+    problem = None
+    for candidate in _candidates(answer):
         try:
-            return decode_json(candidate)
-        except (msgspec.DecodeError, RecursionError):
-            continue
-    raise ValueError("the answer holds no JSON value")
+            return msgspec.json.decode(candidate)
+        except (msgspec.DecodeError, RecursionError) as error:
+            problem = problem or error
+    raise ValueError(f"it is not valid JSON ({problem})")
 
 
 def _candidates(text: str) -> Iterator[str]:
@@ -55,5 +57,3 @@ def _candidates(text: str) -> Iterator[str]:
         yield block.removeprefix("json").removeprefix("JSON")
     if opening := re.search(r"[{\[]", text):
         yield text[opening.start() : text.rfind("}" if opening[0] == "{" else "]") + 1]
-    # A bracket in the sentence before it, such as a citation, hides an object.
-    yield text[text.find("{") : text.rfind("}") + 1]
