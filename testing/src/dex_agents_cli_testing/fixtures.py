@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from dex_agents_cli_testing.provider import Provider
     from dex_agents_cli_testing.targets import Target
 
+pytest_plugins = ["dex_agents_cli_testing.service_fixtures"]
+
 
 @pytest.fixture
 def provider() -> Iterator[Provider]:
