@@ -14,6 +14,7 @@ from dex_agents_cli_core.session.speaker import Speaker
 from dex_agents_cli_core.tools.background import BackgroundJobs
 from dex_agents_cli_core.tools.base import Arguments, CallContext, Proposal, Tool, ToolSource
 from dex_agents_cli_core.tools.local import local_tools
+from dex_agents_cli_core.tools.web_fetch import FetchWebPage
 
 if TYPE_CHECKING:
     from dex_agents_cli_core.session.turn import TurnRunner
@@ -35,7 +36,7 @@ class NativeTool(Tool):
 class Toolbox:
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._replaceable = local_tools()
+        self._replaceable = [*local_tools(), FetchWebPage()]
         self._sources: list[ToolSource] = [BackgroundJobs(session.id)]
 
     async def offer(self, turn: "TurnRunner", speaker: Speaker) -> dict[str, Tool]:
@@ -44,10 +45,11 @@ class Toolbox:
         replaced = {spec.group for spec in native}
         tools: list[Tool] = [NativeTool(spec, requester.link, self._session) for spec in native]
         tools += [tool for tool in self._replaceable if tool.spec.group not in replaced]
+        tools += turn.skills
         for source in self._sources:
             tools += await source.tools(config)
         if not speaker.conversation.thread:
-            tools += [AskUser(self._session), Subagent(turn.run_subagent)]
+            tools += [AskUser(self._session, turn.calls.checkpoints), Subagent(turn.run_subagent)]
         if turn.agent.remote_tools:
             tools += _apart_from(tools, await turn.agent.remote_tools.tools(config))
         switches = {

@@ -1,0 +1,111 @@
+"""HTML to Markdown. As a program, it reads a line with the URL and then the page."""
+
+import re
+import sys
+from contextlib import suppress
+from typing import Any
+from urllib.parse import urljoin
+
+from markdownify import MarkdownConverter
+from selectolax.lexbor import LexborHTMLParser, LexborNode
+
+DEEPEST = 512
+# Well past what the model gets, so that converting stops early on a huge page.
+ENOUGH_CHARACTERS = 150_000
+MOST_CHARACTERS = 2_000_000
+CLUTTER = (
+    "script, style, template, svg, canvas, iframe, object, select, nav, dialog:not([open]), "
+    "body > footer, [hidden]:not([hidden=until-found]), [aria-hidden=true], [role=navigation], "
+    "[role=banner], [role=contentinfo], [role=search], "
+    "[style*='display:none'], [style*='display: none']"
+)
+
+
+class TooDeep(ValueError):
+    pass
+
+
+class _Converter(MarkdownConverter):
+    def convert_li(self, el: Any, text: str, parent_tags: Any) -> str:
+        """The library counts all earlier items for each one, which is quadratic."""
+        bullet = "- "
+        if el.parent.name == "ol":
+            start = el.parent.get("start", "")
+            number = int(start) if re.fullmatch(r"[0-9]{1,9}", start) else 1
+            el.parent["start"] = str(number + 1)
+            bullet = f"{number}. "
+        item = re.sub(r"\n(?=.)", "\n" + " " * len(bullet), text.strip())
+        return f"{bullet}{item}\n" if item else ""
+
+
+def to_markdown(html: str, url: str) -> str:
+    page = LexborHTMLParser(html)
+    title = page.css_first("head > title")
+    heading = f"Title: {' '.join(title.text().split())}\n\n" if title else ""
+    if base := page.css_first("base[href]"):
+        url = _absolute(url, base.attributes["href"]) or url
+    if (body := page.body) is None:
+        return heading.strip()
+    for node in reversed(body.css(CLUTTER)):
+        # Pages hide their whole content until a script has run, or while a dialog is open.
+        if node.tag != "body" and not node.css_first("main"):
+            node.decompose()
+    mains = body.css("main, [role=main]")
+    content = mains[0] if len(mains) == 1 and mains[0].text(strip=True) else body
+    is_cut = _prepare(content, url)
+    converter = _Converter(
+        heading_style="ATX",
+        escape_underscores=False,
+        escape_asterisks=False,
+        table_infer_header=True,
+        code_language_callback=_language,
+    )
+    text = converter.convert(content.html or "") + "\n[The page goes on.]" * is_cut
+    return (heading + text).strip()[:MOST_CHARACTERS]
+
+
+def _prepare(root: LexborNode, url: str) -> bool:
+    """Make links absolute, and drop what lies past the limit. True if that was anything."""
+    pending, characters = [(root, 0)], 0
+    while pending and characters <= ENOUGH_CHARACTERS:
+        node, depth = pending.pop()
+        if depth > DEEPEST:
+            raise TooDeep(f"its elements nest more than {DEEPEST} deep")
+        if node.is_text_node:
+            characters += len(" ".join((node.text_content or "").split()))
+        elif node.is_element_node:
+            for name in node.attributes.keys() & {"href", "src", "poster"}:
+                node.attrs[name] = link = _absolute(url, node.attributes[name])
+                characters += len(link) if node.tag == "img" else 0
+            children = list(node.iter(include_text=True))
+            pending += [(child, depth + 1) for child in reversed(children)]
+    for node, _ in pending:
+        node.decompose()
+    return bool(pending)
+
+
+def _absolute(base: str, link: str | None) -> str:
+    with suppress(ValueError):
+        joined = urljoin(base, (link or "").strip())
+        if link and not joined.lower().startswith(("data:", "javascript:", "blob:")):
+            return joined.replace(" ", "%20").replace("(", "%28").replace(")", "%29")
+    return ""
+
+
+def _language(pre: Any) -> str:
+    classes = [name for tag in (pre, pre.code) if tag for name in tag.get_attribute_list("class")]
+    found = re.search(r"\blang(?:uage)?-([\w+#]+)", " ".join(filter(None, classes)))
+    return found[1] if found else ""
+
+
+def main() -> None:
+    sys.setrecursionlimit(DEEPEST * 8)
+    url, _, html = sys.stdin.buffer.read().decode().partition("\n")
+    try:
+        sys.stdout.buffer.write(to_markdown(html, url).encode())
+    except TooDeep as error:
+        sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    main()
