@@ -60,9 +60,12 @@ def turn_options(spec: HarnessSpec, arguments: argparse.Namespace) -> TurnOption
     check_effort(arguments.effort, spec.efforts)
     schema = only_tools = None
     if arguments.output_schema:
-        from dex_agents_cli_core.session.structured import check_output_schema
+        from dex_agents_cli_core.output_schema import OutputSchema
 
-        schema = check_output_schema(_data("--output-schema", arguments.output_schema))
+        schema = _data("--output-schema", arguments.output_schema)
+        if not isinstance(schema, dict):
+            raise UsageError("--output-schema: the file must hold a JSON object.")
+        OutputSchema(schema)
     if arguments.tools is not None:
         only_tools = tuple(arguments.tools.replace(",", " ").split())
     return TurnOptions(

@@ -124,6 +124,7 @@ class Invocation:
                 arguments.permissions,
                 options,
                 frozenset(arguments.allow_tool),
+                keeps_checkpoints=not arguments.no_persist,
             )
 
     async def _run(self, subcommand: str) -> int:

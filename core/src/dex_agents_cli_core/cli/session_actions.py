@@ -13,6 +13,7 @@ from dex_agents_cli_core.session.describe import call_title
 from dex_agents_cli_core.session.journal.base import Journal, UnknownSession
 from dex_agents_cli_core.session.session import Session
 from dex_agents_cli_core.session.stopping import close_turn
+from dex_agents_cli_core.session.undo.store import store_folder
 from dex_agents_cli_core.tools.background import stop_all
 
 
@@ -45,7 +46,7 @@ async def stop(invocation: Invocation, journal: Journal, session_id: str) -> Non
 
 
 async def delete(invocation: Invocation, journal: Journal, session_id: str) -> None:
-    if await journal.summary(session_id) is None:
+    if (summary := await journal.summary(session_id)) is None:
         raise UnknownSession(session_id)
     if (ownership := await journal.own(session_id)) is None:
         raise CommandError(f"Session {session_id} is in use. Exit that command first.")
@@ -53,6 +54,9 @@ async def delete(invocation: Invocation, journal: Journal, session_id: str) -> N
         await stop_all(session_id)
         await journal.delete(session_id)
         shutil.rmtree(session_folder(session_id), ignore_errors=True)
+        # The sessions of one workspace share its checkpoints.
+        if all(other.workspace != summary.workspace for other in await journal.summaries()):
+            shutil.rmtree(store_folder(summary.workspace), ignore_errors=True)
     finally:
         await ownership.release()
     _say(invocation, session_id, "Deleted.")

@@ -9,7 +9,7 @@ from dex_agents_cli_core.messages import ToolCall
 from dex_agents_cli_core.session import events as e
 from dex_agents_cli_core.session.describe import call_title, result_words
 from dex_agents_cli_core.session.journal.base import Journal, UnknownSession
-from dex_agents_cli_core.session.journal.summary import shown_status
+from dex_agents_cli_core.session.journal.summary import shown_statuses
 from dex_agents_cli_core.session.state import fold, surviving
 
 
@@ -21,7 +21,7 @@ async def show(invocation: Invocation, journal: Journal, session_id: str) -> Non
         for entry in entries:
             print_json(entry)
         return
-    state, status = fold(entries), await shown_status(journal, summary)
+    state, [status] = fold(entries), await shown_statuses(journal, [summary])
     if invocation.arguments.output == "json":
         print_json(
             {

@@ -10,7 +10,7 @@ from dex_agents_cli_core.cli.printing import print_json, print_text, tell
 from dex_agents_cli_core.errors import UsageError
 from dex_agents_cli_core.session.environment import environment_of
 from dex_agents_cli_core.session.journal.base import Journal
-from dex_agents_cli_core.session.journal.summary import Summary, shown_status
+from dex_agents_cli_core.session.journal.summary import Summary, shown_statuses
 
 # Each is `async def NAME(invocation, journal, *words)`, imported only when it is asked for.
 ACTIONS = {
@@ -27,8 +27,8 @@ ACTIONS = {
 
 
 async def run(invocation: Invocation) -> int:
-    action, *words = invocation.words or [None]
-    if action is not None:
+    action, *words = invocation.words or [""]
+    if action:
         if action not in ACTIONS:
             raise UsageError(f"sessions has no action {action!r}. It has {', '.join(ACTIONS)}.")
         module, usage = ACTIONS[action]
@@ -36,7 +36,7 @@ async def run(invocation: Invocation) -> int:
         if too_many or not (words or usage.startswith("[")):
             raise UsageError(f"Usage: sessions {action} {usage}")
     async with aclosing(await invocation.open_journal()) as journal:
-        if action is None:
+        if not action:
             await search(invocation, journal)
         else:
             act = getattr(importlib.import_module(f"dex_agents_cli_core.cli.{module}"), action)
@@ -44,12 +44,12 @@ async def run(invocation: Invocation) -> int:
     return 0
 
 
-async def search(invocation: Invocation, journal: Journal, *words: str | None) -> None:
+async def search(invocation: Invocation, journal: Journal, *words: str) -> None:
     everywhere = invocation.arguments.all
     environment = None if everywhere else environment_of(invocation.spec.name, invocation.config)
-    text = " ".join(filter(None, words)) or None
+    text = " ".join(words) or None
     found = await journal.summaries(environment, containing=text)
-    statuses = [await shown_status(journal, summary) for summary in found]
+    statuses = await shown_statuses(journal, found)
     if invocation.arguments.output == "text":
         _print_table(found, statuses, everywhere)
         return

@@ -47,12 +47,17 @@ def load_config(
     *,
     workspace: Path | None = None,
     efforts: tuple[str, ...] | None = None,
+    expand_variables: bool = True,
 ) -> Config:
     """A missing file gives the defaults. With `efforts`, reasoning_effort must be one of them."""
     path = _real_path(path)
     source = read_source(path) or b""
     with locating_errors(path, source):
-        config = _build(_checked_data(path, source, harness), path, default_model, workspace)
+        data = _checked_data(path, source, harness)
+        if not expand_variables:
+            # For a process that checks settings, and holds none of the servers' secrets.
+            data = data | {"mcp_servers": {}}
+        config = _build(data, path, default_model, workspace)
         if efforts is not None:
             check_effort(config.reasoning_effort, efforts)
         read_system_prompt(config)

@@ -70,6 +70,7 @@ def _server(name: str, server: dict[str, Any], used: set[str]) -> McpServer:
         args=tuple(expand(arg, "args", index) for index, arg in enumerate(server.get("args", ()))),
         env={key: expand(value, "env", key) for key, value in server.get("env", {}).items()},
         trust_tool_annotations=server.get("trust_tool_annotations", False),
+        timeout_seconds=server.get("timeout_seconds", 60),
     )
 
 

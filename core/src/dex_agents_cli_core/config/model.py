@@ -22,6 +22,7 @@ class McpServer(Struct, frozen=True):
     args: tuple[str, ...] = ()
     env: dict[str, str] = {}
     trust_tool_annotations: bool = False
+    timeout_seconds: float = 60
 
 
 class Hook(Struct, frozen=True):

@@ -57,9 +57,9 @@ class ModelError(Exception):
     def from_exception(cls, error: BaseException) -> "ModelError":
         """Frameworks wrap their client's error; the innermost one has the provider's own words."""
         chain = list(_causes(error))
+        if known := next((cause for cause in chain if isinstance(cause, ModelError)), None):
+            return known
         for cause in reversed(chain):
-            if isinstance(cause, ModelError):
-                return cause
             response = getattr(cause, "response", None)
             statuses = (
                 getattr(cause, "status_code", None),
@@ -68,7 +68,8 @@ class ModelError(Exception):
             )
             if status := next((s for s in statuses if isinstance(s, int) and s >= 200), None):
                 headers = getattr(response, "headers", None) or getattr(cause, "headers", None)
-                return cls.from_response(status, " ".join(map(str, reversed(chain))), headers)
+                said = f"{getattr(cause, 'body', None) or ''} {cause}"
+                return cls.from_response(status, said, headers)
         message = f"{type(error).__name__}: {error}"
         if _CONTEXT.search(message):
             return cls("context", message)

@@ -2,7 +2,7 @@
 
 import getpass
 import os
-import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -15,7 +15,7 @@ from dex_agents_cli_core.masking import protect
 from dex_agents_cli_core.messages import Image
 from dex_agents_cli_core.models.seam import HarnessSpec
 from dex_agents_cli_core.session import events as e
-from dex_agents_cli_core.session.environment import environment_of
+from dex_agents_cli_core.session.environment import environment_of, new_session_id
 from dex_agents_cli_core.session.journal.base import Journal
 from dex_agents_cli_core.session.policy import Policy, stricter
 from dex_agents_cli_core.session.session import Listener, Session
@@ -35,6 +35,8 @@ class Agent:
     allowed_tools: frozenset[str] = frozenset()
     remote_tools: ToolSource | None = None
     is_worker: bool = False
+    keeps_checkpoints: bool = True
+    tracer: Callable[[Session], Listener] | None = None
 
     @cached_property
     def origin(self) -> e.Origin:
@@ -46,11 +48,11 @@ class Agent:
             str(self.config.path),
             str(self.config.workspace),
             self.command,
+            self.spec.efforts,
         )
 
     def new_session(self, session_id: str | None = None) -> Session:
-        stamp = time.strftime("%Y%m%d-%H%M%S", time.gmtime())
-        session_id = session_id or f"{self.spec.name}-{stamp}-{os.urandom(3).hex()}"
+        session_id = session_id or new_session_id(self.spec.name)
         return Session.new(self.journal, session_id, self.origin)
 
     async def resume(self, session_id: str) -> Session:

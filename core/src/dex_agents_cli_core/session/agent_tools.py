@@ -7,6 +7,7 @@ import msgspec
 from dex_agents_cli_core.messages import ToolResult, ToolSpec
 from dex_agents_cli_core.session.events import QuestionAsked
 from dex_agents_cli_core.session.session import Session
+from dex_agents_cli_core.session.undo.checkpoints import Checkpoints
 from dex_agents_cli_core.tools.base import Arguments, CallContext, Proposal, Tool, ToolError
 
 
@@ -31,8 +32,8 @@ class AskUser(Tool):
         subject="question",
     )
 
-    def __init__(self, session: Session) -> None:
-        self._session = session
+    def __init__(self, session: Session, checkpoints: Checkpoints) -> None:
+        self._session, self._checkpoints = session, checkpoints
 
     async def propose(self, arguments: Arguments, context: CallContext) -> Proposal:
         return Proposal(_question(arguments, context.call).question)
@@ -40,6 +41,7 @@ class AskUser(Tool):
     async def run(self, arguments: Arguments, context: CallContext) -> ToolResult:
         call = self._session.state.calls[context.call]
         if not call.question:
+            await self._checkpoints.close()
             await self._session.record(_question(arguments, call.ref), thread=call.thread)
         await self._session.hold(call, lambda: call.answer)
         if call.answer is None or call.answer.text is None:

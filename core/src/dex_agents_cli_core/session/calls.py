@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from dataclasses import replace as replace_fields
 from itertools import islice, takewhile
 
 from msgspec.structs import replace
@@ -19,6 +18,7 @@ from dex_agents_cli_core.session.policy import Policy, Verdict
 from dex_agents_cli_core.session.project import new_instructions
 from dex_agents_cli_core.session.session import Session
 from dex_agents_cli_core.session.stopping import abandoned
+from dex_agents_cli_core.session.undo.checkpoints import Checkpoints
 from dex_agents_cli_core.tasks import all_of
 from dex_agents_cli_core.text import clip
 from dex_agents_cli_core.tools import hooks
@@ -40,6 +40,7 @@ class CallRunner:
     config: Config
     policy: Callable[[], Policy]
     """Asked afresh each time, since the mode and the grants can change while a call waits."""
+    checkpoints: Checkpoints
 
     async def run_next(self, conversation: Conversation, tools: Mapping[str, Tool]) -> None:
         """Finish the first open call and, if it only reads, the reads that follow it."""
@@ -70,6 +71,7 @@ class CallRunner:
         conversation = self.session.state.conversation(call.thread)
         found = new_instructions(self.config, tool.spec, arguments, conversation.instructions)
         await self._record(call, e.ToolFinished(call.ref, result), *found)
+        await self.checkpoints.close(files_only=True)
         if call.started and self.config.hooks:
             name = tool.spec.name
             if said := await hooks.after_tool(
@@ -81,7 +83,11 @@ class CallRunner:
 
     async def _result(self, call: Call, tool: Tool, arguments: Arguments) -> ToolResult:
         try:
-            return await tool.run(arguments, await self._clear(call, tool, arguments))
+            repeated = call.started is not None
+            proposed = await self._clear(call, tool, arguments)
+            async with self.checkpoints.around(tool.spec, arguments):
+                await self._commit_start(call, tool, proposed)
+                return await tool.run(arguments, self._context(call, proposed.proposal, repeated))
         except ToolError as error:
             return ToolResult(str(error), error.status)
         except (JournalError, AlreadyRecorded, TurnFailure):
@@ -91,54 +97,58 @@ class CallRunner:
             cause = f"The tool failed: {type(error).__name__}: {error}."
             return replace(abandoned(call, cause).result, summary="")
 
-    async def _clear(self, call: Call, tool: Tool, arguments: Arguments) -> CallContext:
-        """Get past the hooks, the policy and the user, and commit the call's start."""
-        spec, session = tool.spec, self.session
-        subject = arguments.get(spec.subject or "")
-        command = subject if spec.group == "shell" and isinstance(subject, str) else None
-        context = CallContext(
-            session.id,
-            call.ref,
-            self.config,
-            lambda text: session.publish(e.Live("output", text, call.thread, call.ref)),
-            sandboxed=self.policy().mode == "full-auto",
+    async def _clear(self, call: Call, tool: Tool, arguments: Arguments) -> e.CallProposed:
+        """Get past the hooks, the policy and the user, or raise ToolError."""
+        _honour_rejection(call)
+        subject = arguments.get(tool.spec.subject or "")
+        command = subject if tool.spec.group == "shell" and isinstance(subject, str) else None
+        proposal = (
+            call.proposed.proposal if call.proposed else await self._propose(call, tool, arguments)
         )
-        if call.proposed:
-            proposal = call.proposed.proposal
-        else:
-            proposal = await self._propose(call, tool, arguments, context)
 
         def verdict() -> Verdict:
-            return self.policy().judge(spec, command, proposal)
+            return self.policy().judge(tool.spec, command, proposal)
 
         action, reason = verdict()
-        proposed = e.CallProposed(call.ref, proposal, action == "ask", reason, command)
-        if action == "ask" and not call.started:
+        if action == "ask" and not call.started and not call.decision:
             if not call.proposed:
-                await self._record(call, proposed)
-            await session.hold(call, lambda: call.decision or verdict().action != "ask")
+                await self.checkpoints.close()
+                await self._record(call, e.CallProposed(call.ref, proposal, True, reason, command))
+            await self.session.hold(call, lambda: call.decision or verdict().action != "ask")
+            _honour_rejection(call)
             action, reason = verdict()
-        _honour_rejection(call)
         if action == "refuse" or (action == "ask" and not call.decision):
             result = abandoned(call, reason or "It now needs an approval that it never got.").result
             raise ToolError(result.text, result.status if call.started else "rejected")
-        mode = self.policy().mode
-        if not call.started:
-            needs_proposal = not call.proposed and spec.effect != "read"
-            started = e.ToolStarted(call.ref, spec.effect)
-            await self._record(call, *([proposed, started] if needs_proposal else [started]))
-            # That append also brought in any rejection or stop that came just before it.
-            _honour_rejection(call)
-            if session.state.stop_requested:
-                raise ToolError("The user stopped the turn. It was not run.")
-        cleared = mode == "bypass" or bool(call.decision and proposal.caution)
-        sandboxed = mode == "full-auto" and not cleared
-        return replace_fields(context, guard=proposal.guard, cleared=cleared, sandboxed=sandboxed)
+        return call.proposed or e.CallProposed(call.ref, proposal, command=command)
 
-    async def _propose(
-        self, call: Call, tool: Tool, arguments: Arguments, context: CallContext
-    ) -> Proposal:
-        proposal = await tool.propose(arguments, context)
+    async def _commit_start(self, call: Call, tool: Tool, proposed: e.CallProposed) -> None:
+        if call.started:
+            return
+        started = e.ToolStarted(call.ref, tool.spec.effect)
+        is_known = call.proposed or tool.spec.effect == "read"
+        await self._record(call, *([started] if is_known else [proposed, started]))
+        # That append also brought in any rejection or stop that came just before it.
+        _honour_rejection(call)
+        if self.session.state.stop_requested:
+            raise ToolError("The user stopped the turn. It was not run.")
+
+    def _context(self, call: Call, proposal: Proposal, repeated: bool = False) -> CallContext:
+        mode = self.policy().mode
+        cleared = mode == "bypass" or bool(call.decision and proposal.caution)
+        return CallContext(
+            self.session.id,
+            call.ref,
+            self.config,
+            lambda text: self.session.publish(e.Live("output", text, call.thread, call.ref)),
+            proposal.guard,
+            cleared,
+            sandboxed=mode == "full-auto" and not cleared,
+            repeated=repeated,
+        )
+
+    async def _propose(self, call: Call, tool: Tool, arguments: Arguments) -> Proposal:
+        proposal = await tool.propose(arguments, self._context(call, Proposal()))
         if self.config.hooks and not call.started:
             name = tool.spec.name
             if reason := await hooks.before_tool(self.config, self.session.id, name, arguments):

@@ -1,8 +1,9 @@
-"""Which sessions a command may run."""
+"""What a session is called, and which commands may run it."""
 
 import getpass
 import hashlib
 import os
+import time
 
 from dex_agents_cli_core.config.model import Config
 
@@ -12,3 +13,7 @@ def environment_of(harness: str, config: Config) -> str:
     machine = config.environment or (os.uname().nodename, getpass.getuser(), str(config.path))
     identity = ascii((harness, machine, str(config.workspace)))
     return hashlib.sha256(identity.encode()).hexdigest()[:16]
+
+
+def new_session_id(harness: str) -> str:
+    return f"{harness}-{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{os.urandom(3).hex()}"

@@ -10,6 +10,7 @@ from dex_agents_cli_core.tools.base import Proposal
 FORMAT_VERSION = 1
 
 Mode = Literal["read-only", "ask", "edits", "full-auto", "bypass"]
+Moment = Literal["before", "after"]
 TurnStatus = Literal["completed", "stopped", "failed"]
 
 
@@ -24,6 +25,7 @@ class Origin(Record, frozen=True):
     workspace: str
     resume_command: str
     """The command line, without `--resume ID`, that reaches this environment."""
+    efforts: tuple[str, ...] = ()
 
 
 class TurnOptions(Record, frozen=True):
@@ -170,11 +172,38 @@ class TurnEnded(Record, frozen=True, tag="turn_ended"):
     """The model could not be reached, so the message still waits for its answer."""
 
 
-class Checkpoint(Record, frozen=True, tag="checkpoint"):
-    """The workspace's files before a turn's first change, or after its last."""
+class FileVersion(Record, frozen=True):
+    blob: str
+    mode: int
 
-    moment: Literal["before", "after"]
-    tree: str
+
+class Checkpoint(Record, frozen=True, tag="checkpoint"):
+    """One file, or with no path the whole workspace, before or after the turn changes it."""
+
+    moment: Moment
+    path: str = ""
+    """Relative to the workspace and percent-encoded, since a name need not be text."""
+    version: FileVersion | None = None
+    snapshot: str = ""
+
+
+class FileChange(Record, frozen=True):
+    path: str
+    old: FileVersion | None
+    new: FileVersion | None
+
+
+class RestoreStarted(Record, frozen=True, tag="restore_started"):
+    """Committed before an undo touches a file, so that the next owner can finish it."""
+
+    to: int | None
+    """Where the conversation goes back to, if it does."""
+    files: tuple[FileChange, ...] = ()
+    folder_modes: dict[str, int] = msgspec.field(default_factory=dict)
+
+
+class RestoreFinished(Record, frozen=True, tag="restore_finished"):
+    left_alone: tuple[str, ...] = ()
 
 
 class Rewound(Record, frozen=True, tag="rewound"):
@@ -204,6 +233,8 @@ Event = (
     | Compacted
     | TurnEnded
     | Checkpoint
+    | RestoreStarted
+    | RestoreFinished
     | Rewound
 )
 

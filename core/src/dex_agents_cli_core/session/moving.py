@@ -38,8 +38,8 @@ async def fork(agent: Agent, source: str, session_id: str | None = None) -> Sess
     if session_folder(source).is_dir():
         import shutil
 
-        # Running jobs stay with the original.
-        target, jobs = private_folder("sessions", copy), shutil.ignore_patterns("jobs")
+        # Running jobs and the sandbox's temporary files stay with the original.
+        target, jobs = private_folder("sessions", copy), shutil.ignore_patterns("jobs", "tmp")
         shutil.copytree(session_folder(source), target, True, jobs, dirs_exist_ok=True)
     entries = await agent.journal.append(copy, [*entries, *map(draft, events)], 0)
     return Session(agent.journal, copy, fold(entries))

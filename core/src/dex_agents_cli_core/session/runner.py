@@ -71,6 +71,12 @@ class Runner:
     async def _run_turns(self) -> None:
         agent, session, history = self.agent, self.session, History()
         await session.refresh()
+        if session.state.restore:
+            from dex_agents_cli_core.session.undo.restoring import finish_restore
+
+            agent.check_environment(session)
+            async with session.acting:
+                await finish_restore(session, agent.config.workspace)
         async with aclosing(ModelLink(agent.spec)) as link, aclosing(Toolbox(session)) as toolbox:
             preload = asyncio.create_task(_preload(link))
             try:
@@ -79,7 +85,8 @@ class Runner:
                     agent.check_environment(session)
                     self.is_busy = True
                     if not session.state.open_turn:
-                        await session.record(e.TurnStarted(next(iter(session.state.queue))))
+                        async with session.acting:
+                            await session.record(e.TurnStarted(next(iter(session.state.queue))))
                     await self._after(
                         await finish_turn(agent, session, toolbox, link, history), link
                     )
@@ -120,11 +127,13 @@ async def attached(agent: Agent, session: Session) -> AsyncIterator[Runner]:
         await runner._try_to_own()
         runner._task = asyncio.create_task(runner._serve())
         runner._task.add_done_callback(lambda _: session.wake())
-        stop_listening = session.listen(agent.yield_to_settings(session))
+        listeners = [agent.yield_to_settings, *([agent.tracer] if agent.tracer else [])]
+        stops = [session.listen(listener(session)) for listener in listeners]
         try:
             yield runner
         finally:
-            stop_listening()
+            for stop_listening in stops:
+                stop_listening()
             await cancel([runner._task])
             await runner._release()
 

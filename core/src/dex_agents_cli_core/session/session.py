@@ -45,6 +45,8 @@ class Session:
         self.own_messages: set[int] = set()
         self.held: set[str] = set()
         """The calls that this process, as the owner, is holding for a person."""
+        self.acting = asyncio.Lock()
+        """Held during an undo, so that no turn begins in the middle of it."""
         self._unsaved = unsaved or []
         self._listeners: list[Listener] = []
         self._waiters: dict[asyncio.Future[None], Callable[[], object]] = {}

@@ -36,7 +36,7 @@ class Turn:
     text: str = ""
     """The latest thing that the model said."""
     schema_retries: int = 0
-    checkpoints: list[e.Checkpoint] = field(default_factory=list)
+    open_checkpoints: set[str] = field(default_factory=set)
     compacted: bool = False
     ended: e.TurnEnded | None = None
 
@@ -52,6 +52,8 @@ class State:
     turn: Turn | None = None
     """The latest turn, open or ended."""
     stop_requested: bool = False
+    restore: e.RestoreStarted | None = None
+    """An undo that has begun and not finished."""
     main: Conversation = field(default_factory=Conversation)
     subagents: dict[str, Conversation] = field(default_factory=dict)
     calls: dict[str, Call] = field(default_factory=dict)
@@ -131,6 +133,10 @@ class State:
             case e.Forked():
                 self.queue.clear()
                 self.stop_requested = False
+            case e.RestoreStarted():
+                self.restore = event
+            case e.RestoreFinished():
+                self.restore = None
             case e.Reminder():
                 self._remind(entry, event)
             case _ if self.turn:
@@ -160,8 +166,10 @@ class State:
                 turn.compacted = True
                 for spending in (self.spending, turn.spending):
                     spending.add(event.usage, event.cost_usd)
+            case e.Checkpoint(moment="before"):
+                turn.open_checkpoints.add(event.path)
             case e.Checkpoint():
-                turn.checkpoints.append(event)
+                turn.open_checkpoints.discard(event.path)
             case e.TurnEnded():
                 turn.ended = event
                 self.stop_requested = False

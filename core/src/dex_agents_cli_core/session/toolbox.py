@@ -13,6 +13,7 @@ from dex_agents_cli_core.session.session import Session
 from dex_agents_cli_core.session.speaker import Speaker
 from dex_agents_cli_core.tools.background import BackgroundJobs
 from dex_agents_cli_core.tools.base import Arguments, CallContext, Proposal, Tool, ToolSource
+from dex_agents_cli_core.tools.browser import BrowserTools
 from dex_agents_cli_core.tools.local import local_tools
 from dex_agents_cli_core.tools.web_fetch import FetchWebPage
 
@@ -37,7 +38,7 @@ class Toolbox:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._replaceable = [*local_tools(), FetchWebPage()]
-        self._sources: list[ToolSource] = [BackgroundJobs(session.id)]
+        self._sources: list[ToolSource] = [BackgroundJobs(session.id), BrowserTools()]
 
     async def offer(self, turn: "TurnRunner", speaker: Speaker) -> dict[str, Tool]:
         config, options, requester = turn.config, turn.options, speaker.requester

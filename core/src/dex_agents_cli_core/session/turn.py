@@ -17,11 +17,13 @@ from dex_agents_cli_core.session.history import History
 from dex_agents_cli_core.session.instructions import system_prompt
 from dex_agents_cli_core.session.requests import Requester, explain
 from dex_agents_cli_core.session.session import Session
+from dex_agents_cli_core.session.skills import skill_tools
 from dex_agents_cli_core.session.speaker import Speaker
 from dex_agents_cli_core.session.state import Turn
 from dex_agents_cli_core.session.stopping import end_turn
 from dex_agents_cli_core.session.structured import correction, structured_answer
 from dex_agents_cli_core.session.toolbox import Toolbox
+from dex_agents_cli_core.session.undo.checkpoints import Checkpoints
 from dex_agents_cli_core.tasks import first_of
 
 MOST_MALFORMED_ROUNDS = 5
@@ -30,13 +32,18 @@ MOST_MALFORMED_ROUNDS = 5
 class TurnRunner:
     """Finishes the session's open turn, whether it has just begun or was cut off by a crash."""
 
-    def __init__(self, agent: Agent, session: Session, toolbox: Toolbox, turn: Turn) -> None:
+    def __init__(
+        self, agent: Agent, session: Session, toolbox: Toolbox, turn: Turn, checkpoints: Checkpoints
+    ) -> None:
         self.agent, self.session, self.toolbox, self.turn = agent, session, toolbox, turn
         self.options = agent.options_for(session, turn)
         self.config = agent.config_for(session, turn)
         self.route = agent.spec.route(self.config.model)
         self.calls = CallRunner(
-            session, self.config, lambda: agent.policy_for(session, turn, self.config)
+            session, self.config, lambda: agent.policy_for(session, turn, self.config), checkpoints
+        )
+        self.skills = skill_tools(
+            self.config, lambda text: session.publish(e.Live("warning", text))
         )
 
     async def converse(self, speaker: Speaker) -> None:
@@ -131,11 +138,12 @@ async def finish_turn(
     agent: Agent, session: Session, toolbox: Toolbox, link: ModelLink, history: History
 ) -> e.TurnEnded:
     """Run the open turn to its end, and commit that end with a result for every open call."""
+    checkpoints = Checkpoints(session, agent.config, enabled=agent.keeps_checkpoints)
 
     async def work() -> e.TurnEnded:
         try:
             turn = cast(Turn, session.state.turn)
-            return await TurnRunner(agent, session, toolbox, turn).run(link, history)
+            return await TurnRunner(agent, session, toolbox, turn, checkpoints).run(link, history)
         except TurnFailure as failure:
             return e.TurnEnded("failed", mask(str(failure)), retryable=failure.retryable)
         except UsageError as error:
@@ -146,5 +154,6 @@ async def finish_turn(
         return e.TurnEnded("stopped")
 
     ended = await (stopped() if session.state.stop_requested else first_of(work(), stopped()))
+    await checkpoints.close()
     await end_turn(session, ended)
     return ended

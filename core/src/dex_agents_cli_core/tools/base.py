@@ -46,6 +46,8 @@ class CallContext:
     """A person, or bypass mode, accepted the proposal's caution."""
     sandboxed: bool = False
     """The command runs unasked, in full-auto, so it must run in the sandbox."""
+    repeated: bool = False
+    """A crash cut off an earlier attempt, which may have taken effect."""
 
     @property
     def idempotency_key(self) -> str:

@@ -51,9 +51,11 @@ async def search(
     ignore_case: bool = False,
     literal: bool = False,
     most_per_file: int | None = None,
+    more_options: Sequence[str] = (),
 ) -> Found[Match]:
+    """`more_options` go to ripgrep, and must keep the shape of its records."""
     options = ["--line-number", "--with-filename", "--crlf", "--max-columns=2000"]
-    options += ["--max-columns-preview", f"--regexp={pattern}"]
+    options += ["--max-columns-preview", f"--regexp={pattern}", *more_options]
     options += ["--ignore-case"] * ignore_case + ["--fixed-strings"] * literal
     if most_per_file:
         options.append(f"--max-count={most_per_file}")

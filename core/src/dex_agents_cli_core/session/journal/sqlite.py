@@ -37,6 +37,7 @@ _TABLES = (
         body TEXT NOT NULL, PRIMARY KEY (session, seq)
     )""",
     "CREATE UNIQUE INDEX IF NOT EXISTS once ON events (session, key) WHERE key IS NOT NULL",
+    "CREATE INDEX IF NOT EXISTS work ON sessions (environment) WHERE has_work",
 )
 
 
@@ -130,18 +131,19 @@ class SqliteJournal:
         with_work: bool = False,
         limit: int | None = None,
     ) -> list[Summary]:
-        query = """
+        # SQLite's JSON functions end a string at NUL, so it becomes a space first.
+        query = rf"""
             SELECT summary FROM sessions
-            WHERE (:environment IS NULL OR environment = :environment) AND has_work >= :work
+            WHERE (:environment IS NULL OR environment = :environment)
+            {"AND has_work" if with_work else ""}
             AND (:text IS NULL OR EXISTS (
-                SELECT 1 FROM events, json_tree(body, '$.event') AS part
+                SELECT 1 FROM events, json_tree(replace(body, '\u0000', '\u0020')) AS part
                 WHERE session = sessions.id AND events.type IN ('message', 'reply')
                 AND part.key = 'text' AND instr(casefold(part.atom), :text)))
             ORDER BY updated DESC LIMIT :limit"""
         values = {
             "environment": environment,
-            "work": with_work,
-            "text": containing and containing.casefold(),
+            "text": containing.casefold() if containing else None,
             "limit": limit or -1,
         }
         with self._explained("read"):
@@ -168,6 +170,9 @@ class SqliteJournal:
         except FileNotFoundError:
             pass
         return False
+
+    async def owned(self, sessions: Sequence[str]) -> set[str]:
+        return {session for session in sessions if await self.is_owned(session)}
 
     async def delete(self, session: str) -> None:
         with self._explained("write"), self._transaction():

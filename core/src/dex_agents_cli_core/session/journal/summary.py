@@ -1,5 +1,6 @@
 """One line about a session, kept beside its events so that a list never reads them."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal
 
 import msgspec
@@ -82,11 +83,11 @@ def summarize(summary: Summary, entry: e.Entry) -> Summary:
     return summary
 
 
-async def shown_status(journal: "Journal", summary: Summary) -> str:
+async def shown_statuses(journal: "Journal", summaries: Sequence[Summary]) -> list[str]:
     """A turn that is under way with no owner is `interrupted`."""
-    if summary.status == "running" and not await journal.is_owned(summary.id):
-        return "interrupted"
-    return summary.status
+    running = [summary.id for summary in summaries if summary.status == "running"]
+    interrupted = set(running) - await journal.owned(running)
+    return ["interrupted" if s.id in interrupted else s.status for s in summaries]
 
 
 decode_summary = msgspec.json.Decoder(Summary).decode
