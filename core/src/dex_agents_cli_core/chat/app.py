@@ -1,0 +1,61 @@
+"""Draws the prompt, and only then loads the rest of the chat."""
+
+import importlib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from prompt_toolkit.history import InMemoryHistory
+
+from dex_agents_cli_core.chat.history import InputHistory
+from dex_agents_cli_core.chat.lines import ACCENT, BOLD, DIM, Line, wrap
+from dex_agents_cli_core.chat.screen import Screen, View
+from dex_agents_cli_core.chat.status import next_config, status_line
+from dex_agents_cli_core.session.agent import Agent
+from dex_agents_cli_core.session.session import Session
+from dex_agents_cli_core.tasks import first_of, in_background
+
+
+@dataclass
+class _Opening(View):
+    line: Line
+
+    def status(self) -> Line:
+        return self.line
+
+
+async def run_chat(agent: Agent, session: Session) -> int:
+    if os.environ.get("TERM") == "dumb":
+        from dex_agents_cli_core.chat.piped import run_piped
+
+        return await run_piped(agent, session, "text")
+    view = _Opening([])
+    screen = Screen(InputHistory() if agent.keeps_checkpoints else InMemoryHistory(), view)
+    view.line = status_line(agent, session, next_config(agent, session), screen.width)
+    screen.print(wrap(_banner(agent), screen.width))
+    chat = None
+
+    async def converse() -> None:
+        nonlocal chat
+        await screen.is_drawn.wait()
+        # In a thread, so that keys echo meanwhile. What is sent waits in the composer.
+        await in_background(lambda: importlib.import_module(f"{__package__}.chat"))
+        from dex_agents_cli_core.chat.chat import Chat
+
+        chat = Chat(agent, session, screen)
+        await first_of(chat.run(), chat.commands.web.serve())
+
+    try:
+        await first_of(screen.run_until_closed(), converse())
+    finally:
+        if chat:
+            chat.say_goodbye()
+    return chat.exit_code if chat else 0
+
+
+def _banner(agent: Agent) -> Line:
+    folder = agent.config.workspace
+    with_tilde = folder.is_relative_to(Path.home())
+    shown = "~" / folder.relative_to(Path.home()) if with_tilde else folder
+    name = (f"{BOLD} {ACCENT}", f"dex-agents-{agent.spec.name}")
+    return [name, (DIM, f" in {shown}\n/ for commands · @ for files · Alt-Enter for a new line")]

@@ -1,0 +1,167 @@
+"""The input line. It holds a message, an answer to something that waits, or a picker's filter."""
+
+import asyncio
+import re
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from prompt_toolkit.buffer import Buffer
+from prompt_toolkit.document import Document
+from prompt_toolkit.history import History
+
+from dex_agents_cli_core.chat.history import LONGEST_ENTRY
+from dex_agents_cli_core.chat.lines import Line
+from dex_agents_cli_core.chat.menu import Menu, Option, matching
+from dex_agents_cli_core.session.conversation import Call
+
+QUIET_SECONDS = 0.4
+"""How long a question is on the screen, with no key pressed, before keys go to it."""
+LONGEST_INLINE_PASTE = 5000
+
+_PASTE = re.compile(r"\[paste \d+: [\d,]+ characters\]")
+
+
+@dataclass(eq=False)
+class Ask:
+    call: Call
+    proposal: int
+    lines: list[Line]
+    label: str
+    shown_at: float | None = None
+    is_set_aside: bool = False
+
+
+class Intent(NamedTuple):
+    kind: Literal["send", "queue", "answer", "interrupt", "stop", "exit"]
+    text: str = ""
+    ask: Ask | None = None
+
+
+class Picker(NamedTuple):
+    title: str
+    options: list[Option]
+    outcome: "asyncio.Future[str | None]"
+
+
+class Composer:
+    def __init__(self, history: History) -> None:
+        self.intents: asyncio.Queue[Intent] = asyncio.Queue()
+        self.buffer = Buffer(history=history, on_text_changed=lambda _: self.refresh_menu())
+        self.suggest: Callable[[str], Menu] = lambda _: Menu()
+        self.menu = Menu()
+        self.ask: Ask | None = None
+        self.is_answering = False
+        self.picker: Picker | None = None
+        self.is_turn_open = False
+        self.was_interrupted = False
+        """The last key was a Ctrl-C, so one more exits."""
+        self.has_quit = False
+        self.hint = ""
+        self._last_key = 0.0
+        self._draft = Document()
+        self._pastes: dict[str, str] = {}
+
+    @property
+    def is_drafting(self) -> bool:
+        return not self.is_answering and not self.picker
+
+    def notice_key(self) -> None:
+        self._last_key, self.hint = time.monotonic(), ""
+
+    def refresh_menu(self) -> None:
+        if self.picker:
+            self.menu = Menu(matching(self.picker.options, self.buffer.text))
+        else:
+            self.menu = self.suggest(self.buffer.document.text_before_cursor)
+
+    def complete(self) -> None:
+        option, replaces = self.menu.chosen, self.menu.replaces
+        self.buffer.delete_before_cursor(replaces)
+        self.buffer.insert_text(option.value + ("" if option.value.endswith("/") else " "))
+
+    def paste(self, text: str) -> None:
+        self.buffer.insert_text(self._collapsed(text.replace("\r\n", "\n").replace("\r", "\n")))
+
+    def submit(self, kind: Literal["send", "queue"] = "send") -> None:
+        text = _PASTE.sub(lambda found: self._pastes.get(found[0], found[0]), self.buffer.text)
+        if self.is_answering:
+            self.intents.put_nowait(Intent("answer", text, self.ask))
+            self.buffer.reset()
+            self._leave_answer()
+        elif text.strip():
+            self.intents.put_nowait(Intent(kind, text))
+            self.discard(text)
+        if self.ask:
+            self.ask.is_set_aside = False
+        self.menu = Menu()
+
+    def discard(self, text: str) -> None:
+        """Empty the line. Up brings the text back."""
+        history = self.buffer.history
+        text = text if len(text) <= LONGEST_ENTRY else ""
+        if text.strip() and history.get_strings()[-1:] != [text]:
+            history.append_string(text)
+        self.buffer.reset()
+        self.menu = Menu()
+
+    def give_back(self, text: str) -> None:
+        """Return text that was not sent to the draft, ahead of what was typed since."""
+        self._leave_answer()
+        text = "\n".join(filter(None, (self._collapsed(text), self.buffer.text)))
+        self.buffer.document = Document(text)
+        self.menu = Menu()
+
+    def offer(self, ask: Ask | None) -> None:
+        self._leave_answer()
+        self.ask = ask
+
+    def answer_when_quiet(self) -> None:
+        """Called only with no key unread. A draft keeps the keys until Tab, however old it is."""
+        ask = self.ask
+        if ask and ask.shown_at and self.is_drafting and not (self.buffer.text or ask.is_set_aside):
+            quiet = time.monotonic() - max(ask.shown_at, self._last_key)
+            if quiet >= QUIET_SECONDS and self.intents.empty():
+                self.switch()
+
+    def switch(self) -> None:
+        """Between the draft and the answer."""
+        if self.ask and self.is_answering:
+            self.ask.is_set_aside = True
+            self._leave_answer()
+        elif self.ask and self.ask.shown_at:
+            self._draft, self.is_answering = self.buffer.document, True
+            self.buffer.reset()
+
+    async def choose(self, title: str, options: list[Option]) -> str | None:
+        """The value of the option that the user picks, or None."""
+        self._leave_answer()
+        draft = self.buffer.document
+        self.picker = Picker(title, options, asyncio.get_running_loop().create_future())
+        self.buffer.reset()
+        self.refresh_menu()
+        try:
+            return await self.picker.outcome
+        finally:
+            self.picker, self.menu = None, Menu()
+            self.buffer.reset(draft)
+
+    def pick(self, value: str | None) -> None:
+        if self.picker and not self.picker.outcome.done():
+            self.picker.outcome.set_result(value)
+
+    def _leave_answer(self) -> None:
+        if self.is_answering:
+            # Half a reason is worth keeping; a lone `y` must not turn into a message.
+            typed = self.buffer.text if len(self.buffer.text.strip()) > len("yes") else ""
+            text = "\n".join(filter(None, (self._draft.text, typed)))
+            self.is_answering, self.menu = False, Menu()
+            self.buffer.reset(Document(text) if typed else self._draft)
+
+    def _collapsed(self, text: str) -> str:
+        if len(text) <= LONGEST_INLINE_PASTE:
+            return text
+        name = f"[paste {len(self._pastes) + 1}: {len(text):,} characters]"
+        self._pastes[name] = text
+        return name

@@ -1,0 +1,120 @@
+"""What each key does, beyond prompt-toolkit's usual line editing."""
+
+import asyncio
+
+from prompt_toolkit.document import Document
+from prompt_toolkit.filters import Condition
+from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from prompt_toolkit.keys import Keys
+
+from dex_agents_cli_core.chat.composer import Composer, Intent
+from dex_agents_cli_core.chat.menu import Menu, Option
+
+EXIT_PATIENCE_SECONDS = 3
+
+
+def key_bindings(composer: Composer) -> KeyBindings:
+    keys, buffer, post = KeyBindings(), composer.buffer, composer.intents.put_nowait
+
+    @keys.add("enter")
+    def enter(_: KeyPressEvent) -> None:
+        menu = composer.menu
+        if composer.picker:
+            if menu.options:
+                composer.pick(menu.chosen.value)
+        elif menu.was_moved:
+            is_command = buffer.text.startswith("/")
+            composer.complete()
+            if is_command and buffer.text.endswith(" "):
+                composer.submit()
+        elif buffer.document.char_before_cursor == "\\":
+            buffer.delete_before_cursor()
+            buffer.insert_text("\n")
+        else:
+            composer.submit()
+
+    @keys.add("escape", "enter")
+    @keys.add("c-j")
+    def new_line(_: KeyPressEvent) -> None:
+        buffer.insert_text("\n")
+
+    @keys.add("tab")
+    def tab(_: KeyPressEvent) -> None:
+        if composer.picker:
+            return
+        if composer.menu.options:
+            composer.complete()
+        elif composer.ask:
+            composer.switch()
+        elif composer.is_turn_open:
+            composer.submit("queue")
+
+    @keys.add("up")
+    @keys.add("down")
+    def move(event: KeyPressEvent) -> None:
+        is_up = event.key_sequence[0].key == Keys.Up
+        if composer.menu.options:
+            composer.menu.move(-1 if is_up else 1)
+        elif composer.is_drafting:
+            (buffer.auto_up if is_up else buffer.auto_down)()
+            composer.menu = Menu()
+
+    @keys.add("left")
+    @keys.add("right")
+    def step(event: KeyPressEvent) -> None:
+        buffer.cursor_position += -1 if event.key_sequence[0].key == Keys.Left else 1
+
+    @keys.add("escape")
+    def escape(_: KeyPressEvent) -> None:
+        if composer.picker:
+            composer.pick(None)
+        elif composer.menu.options:
+            composer.menu = Menu()
+        else:
+            post(Intent("stop"))
+
+    @keys.add("escape", Keys.Any)
+    def unbound_alt_key(_: KeyPressEvent) -> None:
+        """Without this, it would count as Escape and stop the turn."""
+
+    @keys.add("c-c")
+    @keys.add(Keys.SIGINT)
+    def interrupt(event: KeyPressEvent) -> None:
+        if composer.picker:
+            composer.pick(None)
+        elif composer.was_interrupted and any(
+            press.key in (Keys.ControlC, Keys.SIGINT) for press in event.previous_key_sequence
+        ):
+            composer.has_quit = True
+            post(Intent("exit"))
+            # The chat may be stuck in a slow command, and never get to the intent.
+            asyncio.get_running_loop().call_later(EXIT_PATIENCE_SECONDS, event.app.exit)
+        elif buffer.text and not composer.is_turn_open:
+            composer.was_interrupted = False
+            composer.discard(buffer.text)
+        else:
+            composer.was_interrupted = True
+            post(Intent("interrupt"))
+
+    @keys.add("c-d", filter=Condition(lambda: not buffer.text))
+    def end_of_input(_: KeyPressEvent) -> None:
+        if composer.picker:
+            composer.pick(None)
+        else:
+            post(Intent("exit"))
+
+    @keys.add("c-z")
+    def suspend(event: KeyPressEvent) -> None:
+        event.app.suspend_to_background()
+
+    @keys.add("c-r", filter=Condition(lambda: composer.is_drafting))
+    async def search_history(_: KeyPressEvent) -> None:
+        earlier = dict.fromkeys(reversed(buffer.history.get_strings()))
+        if text := await composer.choose("Earlier messages", [Option(text) for text in earlier]):
+            buffer.document = Document(text)
+
+    @keys.add(Keys.BracketedPaste)
+    def paste(event: KeyPressEvent) -> None:
+        composer.paste(event.data)
+
+    return keys

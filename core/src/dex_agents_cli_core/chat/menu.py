@@ -1,0 +1,52 @@
+"""The list under the prompt: completions, or the options of a picker."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from dex_agents_cli_core.chat.lines import ACCENT, BOLD, DIM, Line, cells, cut
+
+SHOWN_OPTIONS = 8
+
+
+class Option(NamedTuple):
+    value: str
+    note: str = ""
+    label: str = ""
+    """Shown in place of the value."""
+
+
+@dataclass
+class Menu:
+    options: list[Option] = field(default_factory=list)
+    replaces: int = 0
+    """How many characters before the cursor a completion stands for."""
+    index: int = 0
+    was_moved: bool = False
+
+    @property
+    def chosen(self) -> Option:
+        return self.options[self.index]
+
+    def move(self, step: int) -> None:
+        self.index, self.was_moved = (self.index + step) % len(self.options), True
+
+    def lines(self, width: int) -> list[Line]:
+        top = max(0, min(self.index - SHOWN_OPTIONS // 2, len(self.options) - SHOWN_OPTIONS))
+        shown = self.options[top : top + SHOWN_OPTIONS]
+        room = max(width * 3 // 5, 20) if any(option.note for option in shown) else width
+        names = [cut([("", option.label or option.value)], room) for option in shown]
+        texts = ["".join(text for _, text in name) for name in names]
+        column = max(map(cells, texts), default=0) + 2
+        lines = []
+        for index, (text, option) in enumerate(zip(texts, shown, strict=True), top):
+            name = (f"{ACCENT} {BOLD}", f"▸ {text}") if index == self.index else ("", f"  {text}")
+            note = " " * (column - cells(text)) + option.note if option.note else ""
+            lines.append(cut([name, (DIM, note)], width))
+        if len(self.options) > SHOWN_OPTIONS:
+            lines.append([(DIM, f"  {self.index + 1:,} of {len(self.options):,}")])
+        return lines
+
+
+def matching(options: list[Option], text: str) -> list[Option]:
+    words = text.casefold().split()
+    return [o for o in options if all(word in " ".join(o).casefold() for word in words)]

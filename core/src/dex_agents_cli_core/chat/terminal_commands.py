@@ -1,0 +1,130 @@
+"""The slash commands that need a person at a terminal."""
+
+from dex_agents_cli_core.chat.commands import Command, Commands
+from dex_agents_cli_core.chat.lines import ACCENT, DIM, Line, indent, marked, wrap
+from dex_agents_cli_core.chat.menu import Option
+from dex_agents_cli_core.chat.picker import TITLE, session_options
+from dex_agents_cli_core.chat.rewinding import Rewinding
+from dex_agents_cli_core.chat.screen import Screen
+from dex_agents_cli_core.chat.web import Web
+from dex_agents_cli_core.errors import UsageError
+from dex_agents_cli_core.session import events as e
+from dex_agents_cli_core.session.agent import Agent
+from dex_agents_cli_core.session.moving import fork
+from dex_agents_cli_core.session.session import Session
+from dex_agents_cli_core.tasks import in_background
+from dex_agents_cli_core.tools.sandbox import require_sandbox
+
+_MODES: dict[e.Mode, str] = {
+    "read-only": "Only reads run",
+    "ask": "Edits and commands ask first",
+    "edits": "Edits run; commands ask first",
+    "full-auto": "Edits run, and commands run in a sandbox",
+    "bypass": "Everything runs, with no sandbox",
+}
+_KEYS = {
+    "Enter": "Send; during a turn, steer it",
+    "Tab": "Complete; during a turn, queue for the next one",
+    "Alt-Enter": "New line (also Ctrl-J, or \\ then Enter)",
+    "↑ ↓ Ctrl-R": "Earlier messages",
+    "Ctrl-C": "Stop the turn (also Esc); twice, exit",
+    "Ctrl-D": "Exit",
+}
+
+
+class TerminalCommands(Commands):
+    def __init__(self, agent: Agent, session: Session, screen: Screen) -> None:
+        super().__init__(agent, session)
+        self.screen = screen
+        self.next_session: Session | None = None
+        self.web = Web(self, screen)
+        self.table |= Rewinding(self, screen).table | {
+            "/permissions": Command(self.permissions, "Choose what runs unasked", "[MODE]"),
+            "/web": Command(self.web.open, "Open this session in the browser"),
+            "/new": Command(self.new, "Start a new session"),
+            "/sessions": Command(self.sessions, "Switch to another session", "[ID]"),
+            "/fork": Command(self.fork, "Continue in a copy of this session"),
+        }
+        self.table["/exit"] = self.table.pop("/exit")
+
+    def say(self, text: str) -> None:
+        self.screen.say(text)
+
+    def list_pairs(self, pairs: dict[str, str]) -> None:
+        width, column = self.screen.width, max(map(len, pairs)) + 2
+        lines: list[Line] = []
+        for name, text in pairs.items():
+            if width < 2 * column + 10:
+                lines += wrap([(ACCENT, name)], width)
+                lines += indent(wrap([(DIM, text)], width - 2), ("", "  "))
+            else:
+                lines += marked((ACCENT, f"  {name:{column}}"), [("", text)], width)
+        self.screen.print(lines, apart=True)
+
+    async def send(self, message: e.UserMessage) -> None:
+        await self.session.send(message)
+
+    async def help(self, _: str) -> None:
+        await super().help("")
+        self.list_pairs(_KEYS)
+
+    async def model(self, model: str) -> None:
+        if not model and (suggested := self.agent.spec.suggested_models):
+            current = self.agent.config_for(self.session).model
+            title = "Choose a model, or name any other with /model ID"
+            model = await self._change(title, current, dict.fromkeys(suggested, ""))
+        await super().model(model)
+
+    async def effort(self, level: str) -> None:
+        if not level:
+            current = self.agent.config_for(self.session).reasoning_effort or "default"
+            levels = dict.fromkeys((*self.agent.spec.efforts, "default"), "")
+            level = await self._change("Choose the reasoning effort", current, levels)
+        await super().effort(level)
+
+    async def permissions(self, typed: str) -> None:
+        agent = self.agent
+        notes = {str(mode): note for mode, note in _MODES.items()}
+        typed = typed or await self._change("Choose what runs unasked", agent.mode, notes)
+        if (mode := next((m for m in _MODES if m == (typed.lower() or agent.mode)), None)) is None:
+            raise UsageError(f"The mode is one of: {', '.join(_MODES)}.")
+        if mode == "full-auto":
+            await in_background(require_sandbox)
+        agent.mode = mode
+        self.session.wake()
+        self.say(f"Permissions: {mode}. {_MODES[mode]}.")
+        if not self.session.ownership:
+            self.say("Another command runs this session, so the stricter of the two modes holds.")
+
+    async def new(self, _: str) -> None:
+        self.require_idle("/new")
+        self.next_session = self.agent.new_session()
+
+    async def sessions(self, chosen: str) -> None:
+        self.require_idle("/sessions")
+        if not chosen:
+            others = [o for o in await session_options(self.agent) if o.value != self.session.id]
+            if not others:
+                raise UsageError("There is no other session here.")
+            chosen = await self.screen.choose(TITLE, others) or ""
+        if chosen and chosen != self.session.id:
+            self.next_session = await self.agent.resume(chosen)
+
+    async def fork(self, _: str) -> None:
+        self.require_idle("/fork")
+        if not self.session.is_stored:
+            raise UsageError("There is nothing to fork yet.")
+        self.next_session = await fork(self.agent, self.session.id)
+
+    def require_idle(self, name: str) -> None:
+        """Leaving a turn that runs here would cut off its tools."""
+        state = self.session.state
+        if self.session.ownership and not state.is_idle and not state.is_parked:
+            raise UsageError(f"{name} needs the turn to be over. Wait, or stop it with Ctrl-C.")
+
+    async def _change(self, title: str, current: str, notes: dict[str, str]) -> str:
+        """The current value comes first, so Enter alone changes nothing. Empty if unchanged."""
+        options = [Option(current, f"{notes.get(current, '')} (current)".strip())]
+        options += [Option(value, note) for value, note in notes.items() if value != current]
+        chosen = await self.screen.choose(title, options)
+        return chosen if chosen and chosen != current else ""
