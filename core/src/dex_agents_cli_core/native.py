@@ -8,6 +8,7 @@ from dex_agents_cli_core.media.store import store_image
 from dex_agents_cli_core.paths import private_folder, session_folder
 from dex_agents_cli_core.processes import run_process
 from dex_agents_cli_core.session.conversation import parse_arguments
+from dex_agents_cli_core.tasks import first_of
 from dex_agents_cli_core.text import clip
 from dex_agents_cli_core.ties import Tie
 from dex_agents_cli_core.tools.arguments import checked, counted, parameter, parameters
@@ -22,6 +23,7 @@ from dex_agents_cli_core.tools.shell import (
     propose_command,
     run_command,
 )
+from dex_agents_cli_core.tools.web_fetch import fetch_page, propose_fetch
 from dex_agents_cli_core.tools.workspace import Location, Workspace, reporting
 
 __all__ = [
@@ -47,7 +49,9 @@ __all__ = [
     "clip",
     "command_line",
     "counted",
+    "fetch_page",
     "find_files",
+    "first_of",
     "list_folder",
     "mask",
     "parameter",
@@ -55,6 +59,7 @@ __all__ = [
     "parse_arguments",
     "private_folder",
     "propose_command",
+    "propose_fetch",
     "read_file",
     "reporting",
     "run_command",
