@@ -12,7 +12,10 @@ import pytest
 from dex_agents_cli_core.config.model import Config
 from dex_agents_cli_core.tools import web_addresses
 from dex_agents_cli_core.tools.base import CallContext
+from dex_agents_cli_core.tools.browser import BrowserTools
+from dex_agents_cli_core.tools.browser_launch import installed_chromium
 from dex_agents_cli_core.tools.web_fetch import FetchWebPage
+from dex_agents_cli_testing.waiting import wait_until
 
 STAND_IN = ip_address("127.0.0.1")
 
@@ -26,7 +29,8 @@ class Handler(BaseHTTPRequestHandler):
         page = self.server.pages.get(self.path.partition("?")[0], (404, {}, b"Nothing here."))
         with suppress(OSError):
             if callable(page):
-                return page(self)
+                page(self)
+                return
             status, headers, body = page
             self.send_response(status)
             for name, value in {"Content-Length": len(body), **headers}.items():
@@ -34,7 +38,7 @@ class Handler(BaseHTTPRequestHandler):
             self.end_headers()
             self.wfile.write(body)
 
-    do_POST = do_CONNECT = do_GET  # noqa: N815
+    do_POST = do_CONNECT = do_GET
 
     def log_message(self, *_):
         pass
@@ -91,7 +95,7 @@ class Resolver:
         self._real = web_addresses.resolve
 
     async def resolve(self, host):
-        if web_addresses.literal_address(host) or host.endswith("localhost"):
+        if web_addresses.literal_address(host) or host.rstrip(".").endswith("localhost"):
             return await self._real(host)
         self.asked.append(host)
         answers = self.answers.get(host, [""])
@@ -137,3 +141,36 @@ def closed_port():
     with socket.socket() as held:
         held.bind(("127.0.0.1", 0))
         yield held.getsockname()[1]
+
+
+@pytest.fixture
+def chromium():
+    if not installed_chromium(""):
+        pytest.skip("no system Chrome or Chromium is installed")
+
+
+class Browsing:
+    def __init__(self, caller, runner):
+        self.caller, self.run, self.source = caller, runner.run, BrowserTools()
+        tools = self.run(self.source.tools(caller.context.config))
+        self.tools = {tool.spec.name.removeprefix("browser_"): tool for tool in tools}
+
+    def propose(self, name, **arguments):
+        return self.run(self.tools[name].propose(arguments, self.caller.context))
+
+    def call(self, name, proposal=None, **arguments):
+        return self.run(self.caller.call(self.tools[name], proposal, **arguments)).text
+
+    def go(self, url):
+        return self.call("navigate", url=url)
+
+    def wait_for(self, text):
+        return wait_until(lambda: text in (seen := self.call("snapshot")) and seen, text)
+
+
+@pytest.fixture
+def browser(chromium, caller):
+    with asyncio.Runner() as runner:
+        browsing = Browsing(caller, runner)
+        yield browsing
+        runner.run(browsing.source.aclose())
