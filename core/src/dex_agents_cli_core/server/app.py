@@ -16,6 +16,7 @@ from dex_agents_cli_core.server import lazy_connectors
 from dex_agents_cli_core.server.access import OWN
 from dex_agents_cli_core.server.client import SERVICE
 from dex_agents_cli_core.server.guard import Guard
+from dex_agents_cli_core.server.page.routes import page_routes
 from dex_agents_cli_core.server.pasted_keys import Fingerprint
 from dex_agents_cli_core.server.site import Site, site_of
 from dex_agents_cli_core.server.web import body_of, refusal, reply
@@ -39,6 +40,7 @@ def build_app(site: Site) -> ASGIApp:
         Route("/api/me", me),
         Route("/api/journal", journal_address),
         Route("/api/fingerprints", learn_fingerprints, methods=["POST"]),
+        *page_routes(),
     ]
     if site.launch.journal == "auto":
         routes += [Route(path, site.connectors) for path in lazy_connectors.PATHS]

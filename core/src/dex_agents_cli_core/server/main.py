@@ -48,10 +48,11 @@ async def serve(launch: Launch, listener: socket.socket) -> None:
             timeout_graceful_shutdown=DRAIN_SECONDS,
         )
         server = _Uvicorn(options)
+        await journal.watch(None, site.listing.notice)
 
         def leave() -> None:
             server.should_exit = True
-            site.closing.set()
+            site.end_streams()
 
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, leave)
