@@ -7,7 +7,7 @@ import os
 import shlex
 import signal
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,6 +19,7 @@ from dex_agents_cli_core.config.loading import default_config_path, load_config
 from dex_agents_cli_core.config.model import Config
 from dex_agents_cli_core.diagnostics import start_logging
 from dex_agents_cli_core.errors import UsageError
+from dex_agents_cli_core.extras import needing
 from dex_agents_cli_core.masking import protect
 from dex_agents_cli_core.models.seam import HarnessSpec
 from dex_agents_cli_core.paths import private_folder
@@ -28,6 +29,7 @@ from dex_agents_cli_core.session.journal.sqlite import SqliteJournal
 
 if TYPE_CHECKING:
     from dex_agents_cli_core.session.agent import Agent
+    from dex_agents_cli_core.session.session import Listener, Session
 
 
 @dataclass
@@ -99,11 +101,13 @@ class Invocation:
 
     @asynccontextmanager
     async def agent(self) -> AsyncIterator["Agent"]:
+        from dex_agents_cli_core.media.store import check_store
         from dex_agents_cli_core.session.agent import Agent
 
         arguments, config = self.arguments, self.config
         options = flags.turn_options(self.spec, arguments)
         protect(self.spec.route(options.model or config.model).key_variables)
+        check_store(config)
         if arguments.permissions == "full-auto":
             from dex_agents_cli_core.tools.sandbox import require_sandbox
 
@@ -125,7 +129,18 @@ class Invocation:
                 options,
                 frozenset(arguments.allow_tool),
                 keeps_checkpoints=not arguments.no_persist,
+                tracer=self._tracer(stack),
             )
+
+    def _tracer(self, stack: AsyncExitStack) -> "Callable[[Session], Listener] | None":
+        if not (endpoint := self.config.otel_endpoint):
+            return None
+        with needing("opentelemetry-exporter-otlp-proto-http", "telemetry.endpoint"):
+            from dex_agents_cli_core.telemetry import Telemetry
+
+        telemetry = Telemetry(self.spec.name, endpoint, with_content=self.config.otel_content)
+        stack.callback(telemetry.close)
+        return telemetry.tracer
 
     async def _run(self, subcommand: str) -> int:
         """TERM and HUP leave tidily. An open turn stays open, as after any crash."""

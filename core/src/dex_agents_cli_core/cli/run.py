@@ -35,7 +35,8 @@ async def _front_end(
     arguments = invocation.arguments
     if arguments.detach:
         await session.send(agent.message(text, images))
-        print(session.id)
+        print(session.id, flush=True)
+        await _warn_if_unattended(agent, session)
         return 0
     if arguments.prompt is not None:
         from dex_agents_cli_core.cli.headless import run_prompt
@@ -52,6 +53,15 @@ async def _front_end(
     from dex_agents_cli_core.chat.app import run_chat
 
     return await run_chat(agent, session)
+
+
+async def _warn_if_unattended(agent: Agent, session: Session) -> None:
+    from dex_agents_cli_core.cli.printing import tell
+    from dex_agents_cli_core.workers.presence import serving
+
+    served = {origin.environment for origin in await serving(agent.journal)}
+    if agent.origin.environment not in served and not await agent.journal.is_owned(session.id):
+        tell(f"No worker is running, so the turn waits. Start one with: {agent.command} worker")
 
 
 def _check_combinations(arguments: argparse.Namespace) -> None:

@@ -4,14 +4,29 @@ import asyncio
 import hashlib
 import os
 import stat
+from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from dex_agents_cli_core.config.model import Config
 from dex_agents_cli_core.config.writing import write_atomically
 from dex_agents_cli_core.errors import UsageError
+from dex_agents_cli_core.extras import needing
 from dex_agents_cli_core.messages import Image
 from dex_agents_cli_core.paths import media_file, private_folder
+from dex_agents_cli_core.tasks import in_background
 from dex_agents_cli_core.text import one_line
+
+if TYPE_CHECKING:
+    from dex_agents_cli_core.media.s3 import Bucket
+
+
+def check_store(config: Config) -> None:
+    """Refuse a store that this install cannot use, without the cost of importing its library."""
+    with needing("boto3", "An s3:// media store"):
+        if config.media_store != "auto" and not find_spec("boto3"):
+            raise ImportError
 
 
 async def attach_image(path: str, config: Config) -> Image:
@@ -38,12 +53,36 @@ async def store_image(data: bytes, name: str, config: Config) -> Image:
     data, media_type = await asyncio.to_thread(fit_for_models, data)
     image = Image(hashlib.sha256(data).hexdigest(), media_type, len(data), one_line(name, 200))
     _keep_here(image, data)
+    await share_image(image, config)
     return image
 
 
 async def has_image(image: Image, config: Config) -> bool:
-    """Whether `paths.media_file` now holds the image."""
-    return media_file(image.sha256).is_file()
+    """Whether `paths.media_file` now holds the image. Raises if the store cannot say."""
+    file = media_file(image.sha256)
+    is_elsewhere = config.media_store != "auto" and not file.is_file()
+    if is_elsewhere and (data := await in_background(lambda: _bucket(config).get(image))):
+        _keep_here(image, data)
+    return file.is_file()
+
+
+async def share_image(image: Image, config: Config) -> None:
+    """Put this machine's copy where the other machines will look for it."""
+    file = media_file(image.sha256)
+    if config.media_store != "auto" and file.is_file():
+        await in_background(lambda: _bucket(config).put(image, file.read_bytes()))
+
+
+def _bucket(config: Config) -> "Bucket":
+    check_store(config)
+    return _open_bucket(config.media_store, config.media_endpoint)
+
+
+@cache
+def _open_bucket(store: str, endpoint: str | None) -> "Bucket":
+    from dex_agents_cli_core.media.s3 import Bucket
+
+    return Bucket(store, endpoint)
 
 
 def _keep_here(image: Image, data: bytes) -> None:
