@@ -1,0 +1,1 @@
+"""The bundled Connectors server: /mcp, and the page that manages its connections."""
