@@ -102,6 +102,14 @@ def test_the_request_holds_our_prompt_tools_effort_and_cache_marks(machine, prov
     }
 
 
+def test_claude_code_sets_no_context_limit_of_its_own(machine, provider, target):
+    machine.configure(limits={"context_tokens": 50_000_000})
+    provider.script(Reply(calls=[target.read("a")], usage=Tokens(5_000_000, 5)), "Done.")
+
+    assert machine.ask("Go.")["text"] == "Done."
+    assert (len(provider.requests), starts(provider)) == (2, 1)
+
+
 def test_replies_that_claude_code_would_answer_itself_go_to_the_core(machine, provider, target):
     note = machine.file("note.txt", "milk")
     again = Call("Read", {"file_path": str(note)}, id="same")
@@ -176,7 +184,9 @@ def test_a_killed_command_leaves_nothing_and_resumes(machine, provider, target):
     assert len(provider.requests) == 1
     assert "Done." in machine.run("--continue", *BYPASS).expect().stdout
     assert (machine.workspace / "ran").read_text() == "once\n"
-    assert provider.requests[-1].user_texts == ["Go."]
+    before, after = provider.requests
+    assert after.user_texts == ["Go."]
+    assert (before.system, before.tools) == (after.system, after.tools)
     assert not os.listdir(machine.agents_home / "claude-code")
 
 

@@ -153,3 +153,12 @@ def test_web_fetch_asks_before_a_private_address_and_uses_no_second_model(machin
     assert visits == ["/"]
     assert len(provider.requests) == 2
     assert "Opening hours" in provider.requests[-1].results[0].text
+
+
+def test_hooks_know_the_tools_by_these_names(machine, target, results):
+    machine.configure(hooks={"before_tool": [{"command": "echo No.; exit 1", "tools": ["Bash"]}]})
+
+    blocked, _ = results(target.shell("touch ran"), target.write("written", "text"))
+
+    assert "A hook blocked this call" in blocked
+    assert [path.name for path in machine.workspace.iterdir()] == ["written"]

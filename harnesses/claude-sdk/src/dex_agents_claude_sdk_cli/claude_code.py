@@ -52,7 +52,8 @@ class ClaudeCode:
     async def start(self) -> None:
         folder = self._held.enter_context(scratch_folder())
         # An argument would be too short, and other users could read it.
-        (prompt := folder / "system-prompt").write_text(self._settings.system_prompt)
+        prompt = folder / "system-prompt"
+        prompt.write_bytes(self._settings.system_prompt.encode(errors="replace"))
         options = ClaudeAgentOptions(
             model=self._settings.model,
             effort=cast(EffortLevel | None, self._settings.reasoning_effort),
@@ -73,6 +74,8 @@ class ClaudeCode:
         self._client = ClaudeSDKClient(options, process)
         self._held.push_async_callback(self._client.disconnect)
         self._held.push_async_callback(process.close)
+        await process.start()
+        self._gate.prepare()
         await self._client.connect()
 
     async def aclose(self) -> None:
@@ -94,7 +97,7 @@ class ClaudeCode:
         expected = self._gate.expect()
         if reply and reply.calls:
             results = (message for message in news if isinstance(message, ToolReturn))
-            for call, result in zip(reply.calls, results, strict=True):
+            for call, result in zip(reply.calls, results, strict=False):
                 self._tools.answer(call.id, clip(result.text, _LONGEST_COPY), result.is_error)
         else:
             await self._client.query(clip(_latest_request(history), _LONGEST_COPY))

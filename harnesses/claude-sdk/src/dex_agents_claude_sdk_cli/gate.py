@@ -98,6 +98,10 @@ class Gate:
             "ANTHROPIC_API_KEY": self._password,
         }
 
+    def prepare(self) -> None:
+        """Load the certificates, which takes a while."""
+        provider_client(httpx2)
+
     def expect(self) -> asyncio.Future[Request]:
         self._expected = asyncio.get_running_loop().create_future()
         return self._expected

@@ -64,6 +64,6 @@ def _block(part: Text | Image | Reasoning | ToolCall | ToolReturn) -> Json:
             return {
                 "type": "tool_result",
                 "tool_use_id": part.call_id,
-                "content": [_block(each) for each in (Text(part.text), *part.images)],
+                "content": [_block(Text(part.text)), *map(_block, part.images)],
                 "is_error": part.is_error,
             }

@@ -1,6 +1,7 @@
 """Starts Claude Code apart from the user's settings and terminal, and tied to our life."""
 
 import asyncio
+import json
 import os
 import shutil
 import tempfile
@@ -12,7 +13,6 @@ from typing import Any
 import psutil
 from claude_agent_sdk import ClaudeAgentOptions, Transport, __version__
 from claude_agent_sdk._internal.transport.subprocess_cli import SubprocessCLITransport
-from msgspec import json
 
 from dex_agents_cli_core.harness import ModelError
 from dex_agents_cli_core.native import Tie, private_folder
@@ -36,12 +36,15 @@ _SWITCHES = {
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
     "CLAUDE_CODE_DISABLE_ATTACHMENTS": "1",
     "CLAUDE_CODE_DISABLE_LEGACY_MODEL_REMAP": "1",
+    # That line of the system prompt varies from start to start, which would spoil the cache.
+    "CLAUDE_CODE_ATTRIBUTION_HEADER": "0",
     # Retries, stalls and compaction are the core's business.
     "CLAUDE_CODE_MAX_RETRIES": "0",
     "CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK": "1",
     "CLAUDE_ENABLE_STREAM_WATCHDOG": "0",
     "API_TIMEOUT_MS": _DAY_MS,
     "DISABLE_COMPACT": "1",
+    "CLAUDE_CODE_BLOCKING_LIMIT_OVERRIDE": "1000000000",
     # The model gets every tool, under its own name, with all of its description.
     "CLAUDE_AGENT_SDK_MCP_NO_PREFIX": "1",
     "ENABLE_TOOL_SEARCH": "false",
@@ -82,7 +85,7 @@ class TiedProcess(Transport):
         self._process: asyncio.subprocess.Process | None = None
         self._tie: Tie | None = None
 
-    async def connect(self) -> None:
+    async def start(self) -> None:
         self._tie = Tie(grace=0)
         with open(self._folder / "stderr", "wb") as stderr:
             self._process = await asyncio.create_subprocess_exec(
@@ -98,6 +101,9 @@ class TiedProcess(Transport):
             )
         self._tie.adopt(self._process.pid)
 
+    async def connect(self) -> None:
+        """It was started earlier, so that we could do other work while it loads."""
+
     async def write(self, data: str) -> None:
         # If it has died, the reader says so.
         if self.is_ready() and self._process and self._process.stdin:
@@ -108,7 +114,7 @@ class TiedProcess(Transport):
         assert process and process.stdout
         async for line in process.stdout:
             if line.startswith(b"{") and line.endswith(b"\n"):
-                yield json.decode(line)
+                yield json.loads(line)
         code = await process.wait()
         said = (self._folder / "stderr").read_text(errors="replace")[-400:].strip()
         raise ModelError("transient", f"Claude Code ended with status {code}. {said}")
