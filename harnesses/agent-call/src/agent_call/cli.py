@@ -33,6 +33,14 @@ class _Parser(argparse.ArgumentParser):
         raise UsageError(f"{message}. See {self.prog} --help.")
 
 
+class _ShowVersion(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version
+
+        print(f"agent-call {version('dex-agent-call')}")
+        parser.exit()
+
+
 class _Call(NamedTuple):
     adapter: Adapter
     spec: CallSpec
@@ -58,7 +66,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="agent-call", description="Run one call spec on any agent CLI.")
-    parser.add_argument("--version", action="version", version="agent-call 0.1.0")
+    parser.add_argument("--version", action=_ShowVersion, nargs=0, help="print the version")
     commands = parser.add_subparsers(required=True, metavar="run | agents")
     run = commands.add_parser("run", help="run the call in a spec file")
     run.set_defaults(handler=_run)

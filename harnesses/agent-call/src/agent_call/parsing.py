@@ -62,9 +62,7 @@ def json_events(stdout: str) -> list[Event]:
     try:
         whole = decode_json(stdout)
     except msgspec.DecodeError:
-        # Not splitlines(), which also splits at characters that JSON leaves unescaped.
-        lines = (line.strip() for line in stdout.split("\n"))
-        return [decode_json(line) for line in lines if line.startswith('{"')]
+        return [decode_json(line) for line in re.findall(r'(?m)^\{ ?".*', stdout)]
     return whole if isinstance(whole, list) else [whole]
 
 

@@ -1,7 +1,7 @@
 """Turns a spec into a command line. Planning reads and writes nothing."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import reduce
+from operator import attrgetter
 from typing import Any, Literal
 
 import msgspec
@@ -168,7 +168,7 @@ def _given_values(spec: CallSpec) -> dict[str, Any]:
     unset = CallSpec("")
     values = {}
     for field, attribute in FIELDS.items():
-        value, default = (reduce(getattr, attribute.split("."), each) for each in (spec, unset))
+        value, default = map(attrgetter(attribute), (spec, unset))
         if value != default and value not in ("", []):
             values[field] = value
     return values

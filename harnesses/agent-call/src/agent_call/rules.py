@@ -12,6 +12,7 @@ from agent_call.spec import McpServer, SpecError
 
 UUID = r"(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 AT_LEAST_LOW = {"none": "low", "minimal": "low"}
+LOW_TO_HIGH = AT_LEAST_LOW | {"xhigh": "high", "max": "high"}
 
 
 def as_text(value: Any) -> str:
@@ -59,7 +60,11 @@ def choice(rules: Mapping[str, Rule]) -> Rule:
 
 
 def _noted(support: Support, detail: str, rule: Rule) -> Rule:
-    return lambda draft, value: (draft.note(support, detail), rule(draft, value))
+    def apply(draft: Draft, value: Any) -> None:
+        draft.note(support, detail)
+        rule(draft, value)
+
+    return apply
 
 
 def approximated(detail: str, rule: Rule) -> Rule:
@@ -167,6 +172,15 @@ def mcp_file(rule: Rule, entry: Callable[[McpServer], dict[str, Any]] = server_e
         rule,
         lambda servers: {"mcpServers": {name: entry(each) for name, each in servers.items()}},
     )
+
+
+def without_sse(rule: Rule) -> Rule:
+    def apply(draft: Draft, servers: Mapping[str, McpServer]) -> None:
+        for name in (name for name, server in servers.items() if server.type == "sse"):
+            draft.note("approximated", f"{name} is tried over Streamable HTTP, not SSE")
+        rule(draft, servers)
+
+    return apply
 
 
 def split_tool_rule(rule: str) -> tuple[str, str | None]:

@@ -1,22 +1,20 @@
 """Reads a spec file, with its prompt files and inputs, into a call spec."""
 
+import io
 import os
 import re
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import msgspec
-from msgspec import Meta
 
+from agent_call.file_format import ContextPart, Prompt, PromptPart, Run, SpecFile
 from agent_call.plan import CapabilityNote
 from agent_call.spec import (
     CallSettings,
     CallSpec,
     ContextSpec,
-    Count,
-    Filled,
     LimitsSpec,
-    Section,
     SpecError,
     explained,
 )
@@ -27,52 +25,6 @@ MAX_FILE_BYTES = 16 * 1024 * 1024
 PLACEHOLDER = r"\{\{\s*([\w.-]+)\s*\}\}"
 
 _Path = tuple[str | int, ...]
-
-
-class PromptPart(Section, frozen=True):
-    """Exactly one key."""
-
-    text: str | None = None
-    file: Filled | None = None
-    input: Filled | None = None
-
-    def __post_init__(self) -> None:
-        if sum(value is not None for value in msgspec.structs.astuple(self)) != 1:
-            raise SpecError(f"a part takes exactly one of {', '.join(self.__struct_fields__)}")
-
-
-class ContextPart(PromptPart, frozen=True):
-    """Exactly one key."""
-
-    dir: Filled | None = None
-
-
-Prompt = str | Annotated[list[PromptPart], Meta(min_length=1)]
-
-
-class Run(CallSettings, frozen=True):
-    """The call. A key that is not listed here is reported as dropped."""
-
-    prompt: Prompt
-    agent: Filled | None = None
-    strict: bool = False
-    system_prompt: Prompt | None = None
-    append_system_prompt: Prompt | None = None
-    context: Sequence[ContextPart] = ()
-    max_turns: Count | None = None
-
-
-class Setup(msgspec.Struct, frozen=True):
-    """Other tools keep their settings here. Only `harness` is read, as the default agent."""
-
-    harness: Filled | None = None
-
-
-class SpecFile(msgspec.Struct, frozen=True):
-    """A file for `agent-call run`."""
-
-    run: Run
-    setup: Setup | None = None
 
 
 class LoadedSpec(NamedTuple):
@@ -146,12 +98,30 @@ class _Loader:
     def _typed(self) -> SpecFile:
         data = self._document.data
         try:
-            return msgspec.convert(data, SpecFile)
+            return msgspec.convert(data | {"run": self._plain(("run",), data["run"])}, SpecFile)
         except msgspec.ValidationError as error:
             # The schema explains better, but is too slow to load for a file that is right.
             if problem := first_problem(data, "call-spec"):
                 self._refuse(tuple(pointer_parts(problem.pointer)), problem.message)
             raise SpecError(f"{self._path}: {explained(error)}") from None
+
+    def _plain(self, at: _Path, value: Any) -> Any:
+        """To JSON 12.0 is 12. And a forgotten value must not lift a limit or a restriction."""
+        if value is None:
+            self._refuse(at, "this has no value. Give it one, or remove it.")
+        if isinstance(value, dict) and at != ("run", "output", "schema"):
+            return {key: self._plain((*at, key), item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self._plain((*at, index), item) for index, item in enumerate(value)]
+        if isinstance(value, str) and at[1:2] == ("mcp",) and at[4:5] in (("env",), ("headers",)):
+            return re.sub(r"\$\{(\w+)\}", lambda found: self._variable(at, found[1]), value)
+        return int(value) if isinstance(value, float) and value.is_integer() else value
+
+    def _variable(self, at: _Path, name: str) -> str:
+        """A spec is committed, so it names a server's credentials and does not hold them."""
+        if name not in os.environ:
+            self._refuse(at, f"the variable {name} is not set.")
+        return os.environ[name]
 
     def _joined(self, key: str, prompt: Prompt | None) -> str:
         if isinstance(prompt, str):
@@ -221,7 +191,7 @@ class _Loader:
             content = _read(path)
             if len(content) > MAX_FILE_BYTES:
                 self._refuse(at, f"{quoted(path)} is over the limit of {MAX_FILE_BYTES:,} bytes.")
-            return content.decode("utf-8-sig").replace("\r\n", "\n")
+            return io.TextIOWrapper(io.BytesIO(content), "utf-8-sig").read()
         except OSError as error:
             self._refuse(at, f"{quoted(path)}: {error.strerror}.")
         except UnicodeDecodeError:
@@ -261,16 +231,3 @@ def _located(path: str, line: int | None, pointer: str, message: str) -> str:
     parts = (f"[{part}]" if part.isdigit() else f".{part}" for part in pointer_parts(pointer))
     place = f"{path}:{line}" if line else path
     return ": ".join(filter(None, [place, "".join(parts).removeprefix("."), message]))
-
-
-def json_schema() -> dict[str, Any]:
-    """The content of schemas/call-spec.schema.json."""
-    schema = msgspec.json.schema(SpecFile)
-    definitions = schema["$defs"]
-    del definitions["Run"]["additionalProperties"]
-    for name in ("PromptPart", "ContextPart"):
-        keys = ", ".join(definitions[name]["properties"])
-        one_key = {"minProperties": 1, "maxProperties": 1, "x-expected": f"exactly one of {keys}"}
-        definitions[name] |= one_key
-    top = definitions.pop("SpecFile")
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **top, "$defs": definitions}

@@ -29,7 +29,7 @@ ADAPTER = Adapter(
     | {
         "prompt": lambda draft, prompt: draft.option("-p", r.never_a_flag(draft, prompt)),
         "model": r.flag("--model"),
-        "effort": r.nearest(r.AT_LEAST_LOW | {"xhigh": "high", "max": "high"}, r.flag("--effort")),
+        "effort": r.nearest(r.LOW_TO_HIGH, r.flag("--effort")),
         "permissions.mode": r.choice(
             {
                 "read-only": r.approximated(

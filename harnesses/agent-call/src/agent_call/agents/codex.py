@@ -1,5 +1,6 @@
 """Codex CLI."""
 
+import json
 import shlex
 from collections.abc import Mapping, Sequence
 
@@ -28,7 +29,7 @@ def _toml(value: str | Sequence[str] | Mapping[str, str]) -> str:
     if isinstance(value, Mapping):
         return "{" + ",".join(f"{_toml(key)}={_toml(item)}" for key, item in value.items()) + "}"
     # JSON's strings and arrays are TOML's too, but for DEL.
-    return r.as_text(value).replace("\x7f", "\\u007f")
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
 def _configure(draft: Draft, key: str, value: str | Sequence[str] | Mapping[str, str]) -> None:
@@ -111,7 +112,7 @@ ADAPTER = Adapter(
         "session.resume": r.flag("resume"),
         "session.continueLast": r.switch("resume", "--last"),
         "session.persist": r.switch("--ephemeral"),
-        "mcp.servers": _pass_servers,
+        "mcp.servers": r.without_sse(_pass_servers),
     },
     event_parser(_read_event),
     args=("exec", "--skip-git-repo-check"),

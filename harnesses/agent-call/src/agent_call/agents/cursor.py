@@ -58,8 +58,11 @@ def _as_plugin(draft: Draft, servers: Mapping[str, McpServer]) -> None:
 
 def _read_event(parsed: ParsedOutput, event: Event) -> None:
     claude.read_event(parsed, event)
-    if event.get("type") == "result" and event.get("usage"):
-        parsed.usage = usage_from(event["usage"], USAGE_KEYS, input_has_cache=False)
+    if event.get("type") == "result":
+        # Its result runs together all that was said, the talk between tools included.
+        parsed.text = parsed.last_text() or parsed.text
+        if usage := event.get("usage"):
+            parsed.usage = usage_from(usage, USAGE_KEYS, input_has_cache=False)
     if event.get("type") != "tool_call":
         return
     name, call = next(each for each in event["tool_call"].items() if isinstance(each[1], dict))

@@ -109,7 +109,7 @@ ADAPTER = Adapter(
         "permissions.mode": _set_mode,
         "output.format": r.text_or_events([], ["--json"]),
         "session.resume": r.flag("--session-id"),
-        "mcp.servers": r.approximated(PATCHED, _add_servers),
+        "mcp.servers": r.approximated(PATCHED, r.without_sse(_add_servers)),
     },
     event_parser(_read_event),
     args=("--profile", "headless"),

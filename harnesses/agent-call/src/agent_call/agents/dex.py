@@ -6,19 +6,10 @@ import msgspec
 
 from agent_call import rules as r
 from agent_call.parsing import ParsedOutput, error_text, json_events
-from agent_call.plan import Adapter, Draft, Rule
-from agent_call.spec import EFFORT_LEVELS, McpServer
+from agent_call.plan import Adapter, Draft
+from agent_call.spec import McpServer
 from dex_agents_cli_core.conversation_format import conversation_from_entries
 from dex_agents_cli_core.messages import Usage
-
-# The lowest and the highest effort that each framework takes.
-EFFORT_RANGES = {
-    "builtin": ("low", "high"),
-    "claude-sdk": ("low", "max"),
-    "openai-sdk": ("none", "xhigh"),
-    "pydantic-ai": ("minimal", "xhigh"),
-    "google-adk": ("minimal", "high"),
-}
 
 # Each of Claude Code's names, with what the six commands call that tool.
 SPELLINGS = {
@@ -74,6 +65,7 @@ def _parse(stdout: str) -> ParsedOutput:
 RULES = {
     "prompt": r.on_stdin("-p", "-"),
     "model": r.flag("--model"),
+    "effort": r.nearest(r.AT_LEAST_LOW, r.flag("--effort")),
     "systemPrompt": r.in_file("system.md", r.flag("--system-prompt-file")),
     "appendSystemPrompt": r.in_file("append.md", r.flag("--append-system-prompt-file")),
     "permissions.mode": r.flag("--permissions"),
@@ -90,21 +82,18 @@ RULES = {
     "session.continueLast": r.switch("--continue"),
     "session.id": r.flag("--session-id"),
     "session.persist": r.switch("--no-persist"),
-    "mcp.servers": _pass_servers,
+    "mcp.servers": r.without_sse(_pass_servers),
     "budgetUsd": r.flag("--max-cost"),
     "limits.maxTurns": r.flag("--max-turns"),
 }
 
 
-def _effort(harness: str) -> Rule:
-    if harness not in EFFORT_RANGES:
-        return r.dropped(f"dex-{harness} has no effort setting")
-    lowest, highest = EFFORT_RANGES[harness]
-    below = dict.fromkeys(EFFORT_LEVELS[: EFFORT_LEVELS.index(lowest)], lowest)
-    above = dict.fromkeys(EFFORT_LEVELS[EFFORT_LEVELS.index(highest) + 1 :], highest)
-    return r.nearest(below | above, r.flag("--effort"))
+EFFORT_RULES = {
+    "google-adk": r.nearest(r.LOW_TO_HIGH, r.flag("--effort")),
+    "deepagents": r.dropped("dex-deepagents has no effort setting"),
+}
 
 
 def dex_adapter(harness: str) -> Adapter:
-    rules = RULES | {"effort": _effort(harness)}
+    rules = RULES | {"effort": EFFORT_RULES.get(harness, RULES["effort"])}
     return Adapter(f"dex-{harness}", (f"dex-agents-{harness}",), rules, _parse, args=("-w", "."))

@@ -20,8 +20,9 @@ from dex_agents_cli_core.conversation_format import (
 
 SPELLINGS = {
     "Bash": ["Execute"],
-    "Write": ["Create"],
-    "MultiEdit": ["Edit"],
+    "Write": ["Create", "ApplyPatch"],
+    "Edit": ["Edit", "ApplyPatch"],
+    "MultiEdit": ["Edit", "ApplyPatch"],
     "WebFetch": ["FetchUrl"],
 }
 BY_RISK = "commands are allowed by their risk, with no sandbox"
