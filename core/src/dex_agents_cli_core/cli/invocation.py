@@ -128,7 +128,7 @@ class Invocation:
                 arguments.permissions,
                 options,
                 frozenset(arguments.allow_tool),
-                keeps_checkpoints=not arguments.no_persist,
+                persists=not arguments.no_persist,
                 tracer=self._tracer(stack),
             )
 

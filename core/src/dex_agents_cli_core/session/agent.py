@@ -35,7 +35,7 @@ class Agent:
     allowed_tools: frozenset[str] = frozenset()
     remote_tools: ToolSource | None = None
     is_worker: bool = False
-    keeps_checkpoints: bool = True
+    persists: bool = True
     tracer: Callable[[Session], Listener] | None = None
 
     @cached_property

@@ -47,7 +47,8 @@ class CallRunner:
 
         def only_reads(call: Call) -> bool:
             tool = tools.get(call.request.name)
-            return tool is not None and tool.spec.effect == "read"
+            # The browser's reads share one page, so their order matters.
+            return tool is not None and tool.spec.effect == "read" and tool.spec.group != "browser"
 
         calls = [call for call in conversation.calls if not call.finished]
         batch = list(islice(takewhile(only_reads, calls), MOST_CONCURRENT_READS)) or calls[:1]

@@ -60,7 +60,7 @@ class Runner:
     async def _serve(self) -> None:
         session = self.session
         while True:
-            while not (ownership := session.ownership or await self._try_to_own()):
+            while not (ownership := await self._try_to_own()):
                 await asyncio.sleep(TAKEOVER_SECONDS)
             # A duplicate event means a second owner, which is the same as having lost.
             with suppress(OwnershipLost, AlreadyRecorded):
@@ -108,8 +108,9 @@ class Runner:
             session.publish(e.Live("warning", failure))
 
     async def _try_to_own(self) -> Ownership | None:
-        self.session.ownership = await self.session.journal.own(self.session.id)
-        self.session.wake()
+        if not self.session.ownership:
+            self.session.ownership = await self.session.journal.own(self.session.id)
+            self.session.wake()
         return self.session.ownership
 
     async def _release(self) -> None:

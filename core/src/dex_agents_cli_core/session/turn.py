@@ -138,7 +138,7 @@ async def finish_turn(
     agent: Agent, session: Session, toolbox: Toolbox, link: ModelLink, history: History
 ) -> e.TurnEnded:
     """Run the open turn to its end, and commit that end with a result for every open call."""
-    checkpoints = Checkpoints(session, agent.config, enabled=agent.keeps_checkpoints)
+    checkpoints = Checkpoints(session, agent.config, enabled=agent.persists)
 
     async def work() -> e.TurnEnded:
         try:
