@@ -28,6 +28,7 @@ from dex_agents_cli_core.models.conversion import (
 from dex_agents_cli_core.models.failures import ModelError
 from dex_agents_cli_core.models.routes import anthropic_route, gemini_route, openai_route
 from dex_agents_cli_core.models.seam import Emit, Harness, HarnessSpec, Route, StepSettings
+from dex_agents_cli_core.paths import private_folder, session_folder
 from dex_agents_cli_core.tools.base import CallContext, Proposal, ToolError
 from dex_agents_cli_core.wire.blocks import Block, StreamedBlocks
 from dex_agents_cli_core.wire.exchange import per_process, provider_client
@@ -74,9 +75,11 @@ __all__ = [
     "openai_route",
     "other_route",
     "per_process",
+    "private_folder",
     "provider_client",
     "responses_include",
     "responses_input",
+    "session_folder",
     "shared_prefix",
     "split_model_id",
 ]

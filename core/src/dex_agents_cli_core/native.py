@@ -14,29 +14,44 @@ from dex_agents_cli_core.ties import Tie
 from dex_agents_cli_core.tools.arguments import checked, counted, parameter, parameters
 from dex_agents_cli_core.tools.base import Arguments, Tool
 from dex_agents_cli_core.tools.changes import Change, Delete, Edit, Write
-from dex_agents_cli_core.tools.reading import PAGE_CHARACTERS, Entry, Page, list_folder, read_file
+from dex_agents_cli_core.tools.output import Capture, LiveOutput
+from dex_agents_cli_core.tools.reading import (
+    PAGE_CHARACTERS,
+    Entry,
+    Page,
+    list_folder,
+    name_as_text,
+    read_file,
+)
 from dex_agents_cli_core.tools.search import MOST_MATCHES, Found, Match, find_files, search
 from dex_agents_cli_core.tools.shell import (
     DEFAULT_SECONDS,
     MOST_SECONDS,
+    OUTSIDE_SANDBOX,
+    SANDBOX_NOTE,
     command_line,
+    describe_exit,
     propose_command,
     run_command,
 )
 from dex_agents_cli_core.tools.web_fetch import fetch_page, propose_fetch
-from dex_agents_cli_core.tools.workspace import Location, Workspace, reporting
+from dex_agents_cli_core.tools.workspace import Location, Workspace, open_folder, reporting
 
 __all__ = [
     "DEFAULT_SECONDS",
     "MOST_MATCHES",
     "MOST_SECONDS",
+    "OUTSIDE_SANDBOX",
     "PAGE_CHARACTERS",
+    "SANDBOX_NOTE",
     "Arguments",
+    "Capture",
     "Change",
     "Delete",
     "Edit",
     "Entry",
     "Found",
+    "LiveOutput",
     "Location",
     "Match",
     "Page",
@@ -49,11 +64,14 @@ __all__ = [
     "clip",
     "command_line",
     "counted",
+    "describe_exit",
     "fetch_page",
     "find_files",
     "first_of",
     "list_folder",
     "mask",
+    "name_as_text",
+    "open_folder",
     "parameter",
     "parameters",
     "parse_arguments",

@@ -20,6 +20,9 @@ MODELS = {
     "pydantic_ai-anthropic": "anthropic:claude-opus-5-5",
     "pydantic_ai-gemini": "google-gla:gemini-3.5-flash",
     "google_adk-gemini": "gemini-3.5-flash",
+    "deepagents-responses": "openai:gpt-5.2",
+    "deepagents-anthropic": "anthropic:claude-opus-5-5",
+    "deepagents-gemini": "google_genai:gemini-3.5-flash",
 }
 SCHEMA = {
     "type": "object",
