@@ -101,6 +101,8 @@ class Invocation:
 
     @asynccontextmanager
     async def agent(self) -> AsyncIterator["Agent"]:
+        from dex_agents_cli_core.cli.printing import tell
+        from dex_agents_cli_core.connectors.bridge import remote_tools
         from dex_agents_cli_core.media.store import check_store
         from dex_agents_cli_core.session.agent import Agent
 
@@ -120,7 +122,7 @@ class Invocation:
             ) from error
         async with AsyncExitStack() as stack:
             journal = await stack.enter_async_context(aclosing(await self.open_journal()))
-            yield Agent(
+            agent = Agent(
                 self.spec,
                 config,
                 journal,
@@ -131,6 +133,11 @@ class Invocation:
                 persists=not arguments.no_persist,
                 tracer=self._tracer(stack),
             )
+            if not arguments.detach:
+                warn = agent.warn if self.is_interactive else tell
+                remote = remote_tools(config, warn=warn, interactive=self.is_interactive)
+                agent.remote_tools = await stack.enter_async_context(remote)
+            yield agent
 
     def _tracer(self, stack: AsyncExitStack) -> "Callable[[Session], Listener] | None":
         if not (endpoint := self.config.otel_endpoint):

@@ -37,6 +37,8 @@ class Agent:
     is_worker: bool = False
     persists: bool = True
     tracer: Callable[[Session], Listener] | None = None
+    attached: list[Session] = field(default_factory=list)
+    _unseen_warnings: list[str] = field(default_factory=list)
 
     @cached_property
     def origin(self) -> e.Origin:
@@ -50,6 +52,14 @@ class Agent:
             self.command,
             self.spec.efforts,
         )
+
+    def warn(self, *texts: str) -> None:
+        """Show these, and any held back for want of a viewer, in the attached sessions."""
+        self._unseen_warnings += texts
+        while self.attached and self._unseen_warnings:
+            warning = e.Live("warning", self._unseen_warnings.pop(0))
+            for session in self.attached:
+                session.publish(warning)
 
     def new_session(self, session_id: str | None = None) -> Session:
         session_id = session_id or new_session_id(self.spec.name)

@@ -130,9 +130,12 @@ async def attached(agent: Agent, session: Session) -> AsyncIterator[Runner]:
         runner._task.add_done_callback(lambda _: session.wake())
         listeners = [agent.yield_to_settings, *([agent.tracer] if agent.tracer else [])]
         stops = [session.listen(listener(session)) for listener in listeners]
+        agent.attached.append(session)
+        asyncio.get_running_loop().call_soon(agent.warn)
         try:
             yield runner
         finally:
+            agent.attached.remove(session)
             for stop_listening in stops:
                 stop_listening()
             await cancel([runner._task])

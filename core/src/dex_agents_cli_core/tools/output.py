@@ -105,7 +105,7 @@ class Capture:
         saved = "all of it"
         if self._spill.size >= SPILL_BYTES:
             self._spill_path, saved = None, f"the first {SPILL_BYTES >> 20} MiB"
-        self._spill_note = f" read_file and search_files can reach {saved} in {self._spill.path}"
+        self._spill_note = f" The file tools can read and search {saved} in {self._spill.path}"
 
 
 class LiveOutput:
