@@ -2,7 +2,6 @@
 
 import importlib
 import os
-from dataclasses import dataclass
 from pathlib import Path
 
 from prompt_toolkit.history import InMemoryHistory
@@ -16,22 +15,13 @@ from dex_agents_cli_core.session.session import Session
 from dex_agents_cli_core.tasks import first_of, in_background
 
 
-@dataclass
-class _Opening(View):
-    line: Line
-
-    def status(self) -> Line:
-        return self.line
-
-
 async def run_chat(agent: Agent, session: Session) -> int:
     if os.environ.get("TERM") == "dumb":
         from dex_agents_cli_core.chat.piped import run_piped
 
         return await run_piped(agent, session, "text")
-    view = _Opening([])
-    screen = Screen(InputHistory() if agent.keeps_checkpoints else InMemoryHistory(), view)
-    view.line = status_line(agent, session, next_config(agent, session), screen.width)
+    screen = Screen(InputHistory() if agent.persists else InMemoryHistory())
+    screen.view = View(status_line(agent, session, next_config(agent, session), screen.width))
     screen.print(wrap(_banner(agent), screen.width))
     chat = None
 

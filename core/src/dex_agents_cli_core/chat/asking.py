@@ -9,10 +9,13 @@ from dex_agents_cli_core.chat.lines import ACCENT, BOLD, DIM, WARN, Line, cut, m
 from dex_agents_cli_core.chat.transcript import Transcript
 from dex_agents_cli_core.errors import UsageError
 from dex_agents_cli_core.session.conversation import Call
+from dex_agents_cli_core.session.describe import call_title
+from dex_agents_cli_core.session.state import State
 from dex_agents_cli_core.text import one_line
 
 Always = Literal["command", "tool"] | None
 
+_QUESTION_LABEL = "Answer"
 _REJECTION = re.compile(r"(?:n(?:[\s,.:;!]+|$)|no(?:\s*[,.:;!]+\s*|$)|(?=no\s))(.*)", re.I | re.S)
 
 
@@ -31,8 +34,9 @@ class Asking:
         ]
         current = composer.ask
         if current and any(_is_about(current, call) for call in waiting):
-            return
-        if waiting:
+            if self._transcript.last_call != current.call.ref and not current.subject:
+                current.subject = f"For {call_title(current.call.request, 60)}, further up:"
+        elif waiting:
             composer.offer(self._present(waiting[0]))
             self._screen.bell()
         elif current:
@@ -65,7 +69,7 @@ class Asking:
             kinds += ["your answer"] * (question.allows_free_text or not question.choices)
             hint = f"Type {' or '.join(kinds)}. An empty line declines."
             self._transcript.introduce(call, lines)
-            return Ask(call, call.proposed_seq, [[(DIM, hint)]], "Answer")
+            return Ask(call, call.proposed_seq, [[(DIM, hint)]], _QUESTION_LABEL)
         assert call.proposed is not None
         is_command = call.proposed.proposal.format == "command"
         heading = call_heading(call)[: 1 if is_command else 2]
@@ -79,12 +83,16 @@ class Asking:
         return Ask(call, call.proposed_seq, hints, "Approve?")
 
 
-def is_bare_answer(text: str) -> bool:
-    return text.strip().lower() in ("y", "n", "a", "t", "yes", "no")
+def is_early_answer(text: str, state: State) -> bool:
+    """It was meant for an approval that was not yet on the screen, and is no message."""
+    word = text.strip().lower()
+    if word in ("yes", "no"):
+        return bool(state.waiting)
+    return word in ("y", "n", "a", "t") and state.open_turn is not None
 
 
 def _is_about(ask: Ask, call: Call) -> bool:
-    is_same_kind = (ask.label == "Answer") == (call.question is not None)
+    is_same_kind = (ask.label == _QUESTION_LABEL) == (call.question is not None)
     return ask.call.ref == call.ref and ask.proposal == call.proposed_seq and is_same_kind
 
 

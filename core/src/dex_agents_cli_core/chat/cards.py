@@ -1,4 +1,4 @@
-"""How a message, a command and a diff look."""
+"""How a message, a command, its output and a diff look."""
 
 import re
 from collections.abc import Iterator
@@ -10,6 +10,7 @@ from dex_agents_cli_core.chat.lines import (
     DIM,
     GOOD,
     Line,
+    cut,
     first_lines,
     fold,
     indent,
@@ -21,8 +22,33 @@ from dex_agents_cli_core.session.describe import call_subject
 from dex_agents_cli_core.text import clip, one_line
 
 LONGEST_ECHO = 2000
+TAIL_LINES = 5
+LONGEST_TAIL_LINE = 1000
+
+_COLOUR_CODE = re.compile(r"\x1b\[[\d;]*[mK]")
 _HUNK = re.compile(r"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
 _UNUSUAL = re.compile(r"[^\t -~]")
+
+
+class OutputTail:
+    """The last lines of a command's output, with a progress bar at its latest state."""
+
+    def __init__(self) -> None:
+        self._texts = [""]
+        self._count = 1
+
+    def add(self, output: str) -> None:
+        texts = (self._texts.pop() + output).split("\n")
+        self._count += len(texts) - 1
+        kept = (self._texts + texts)[-TAIL_LINES - 1 :]
+        self._texts = [text[-LONGEST_TAIL_LINE:] for text in kept]
+
+    def lines(self, width: int) -> list[Line]:
+        texts = self._texts if self._texts[-1] else self._texts[:-1]
+        shown = [_COLOUR_CODE.sub("", t).rstrip("\r").rpartition("\r")[2] for t in texts]
+        if earlier := self._count - len(self._texts):
+            shown[0] = f"… {earlier + 1:,} earlier lines"
+        return [cut([(DIM, f"    {text}")], width) for text in shown]
 
 
 def message_card(message: e.UserMessage, width: int, most_lines: int = 30) -> list[Line]:

@@ -3,9 +3,9 @@
 import asyncio
 from contextlib import suppress
 
-from dex_agents_cli_core.chat.asking import Asking, is_bare_answer
+from dex_agents_cli_core.chat.asking import Asking, is_early_answer
 from dex_agents_cli_core.chat.composer import Ask, Intent
-from dex_agents_cli_core.chat.lines import WARN, Line
+from dex_agents_cli_core.chat.lines import DIM, WARN, Line, cut
 from dex_agents_cli_core.chat.recap import recap
 from dex_agents_cli_core.chat.screen import Screen, View
 from dex_agents_cli_core.chat.status import next_config, status_line
@@ -15,6 +15,7 @@ from dex_agents_cli_core.chat.transcript import Transcript
 from dex_agents_cli_core.cli.printing import print_text
 from dex_agents_cli_core.cli.result import INTERRUPTED
 from dex_agents_cli_core.errors import CommandError, UsageError
+from dex_agents_cli_core.masking import mask
 from dex_agents_cli_core.session import events as e
 from dex_agents_cli_core.session.agent import Agent
 from dex_agents_cli_core.session.runner import attached
@@ -23,6 +24,7 @@ from dex_agents_cli_core.tasks import first_of
 from dex_agents_cli_core.tools.arguments import counted
 
 STOP_PATIENCE_SECONDS = 2
+_ECHOED_LATER = ("/compact", "/retry")
 
 
 class Chat(View):
@@ -45,6 +47,7 @@ class Chat(View):
                 return
             if self.commands.resume_line:
                 self.screen.say(f"To go back: /sessions {self.session.id}")
+            self.screen.view = View(self.status())
             self._enter(following)
             if not following.is_stored:
                 self.screen.say("New session.")
@@ -153,9 +156,11 @@ class Chat(View):
             await self.session.stop(by=self.agent.origin.user)
         elif ask and (self.commands.command_in(text) or ("",))[0] not in self.commands.table:
             await self._answer(ask, text)
-        elif self.session.state.waiting and is_bare_answer(text):
-            self.composer.hint = "That came before the question did. Answer again."
+        elif is_early_answer(text, self.session.state):
+            self.composer.hint = "Nothing was asked yet, so that was not sent."
         else:
+            if (command := self.commands.command_in(text)) and command[0] not in _ECHOED_LATER:
+                self.screen.print([cut([(DIM, f"› {mask(text)}")], self.screen.width)], apart=True)
             is_steer = kind == "send" and self.session.state.open_turn is not None
             await self.commands.take(text, steer=is_steer)
 
@@ -175,6 +180,6 @@ class Chat(View):
                 await self.session.until(lambda: not self.session.state.stop_requested)
 
     def _refresh_menu(self) -> None:
-        if not self.composer.menu.was_moved:
+        if not self.composer.menu.is_picked:
             self.composer.refresh_menu()
             self.screen.invalidate()

@@ -83,7 +83,7 @@ class Commands(ABC):
 
     @property
     def resume_line(self) -> str | None:
-        if not (self.session.is_stored and self.agent.keeps_checkpoints):
+        if not (self.session.is_stored and self.agent.persists):
             return None
         return f"Resume with: {self.agent.command} --resume {shlex.quote(self.session.id)}"
 

@@ -29,6 +29,8 @@ class Ask:
     proposal: int
     lines: list[Line]
     label: str
+    subject: str = ""
+    """Names the call, once other output has come between it and the prompt."""
     shown_at: float | None = None
     is_set_aside: bool = False
 
@@ -72,7 +74,7 @@ class Composer:
 
     def refresh_menu(self) -> None:
         if self.picker:
-            self.menu = Menu(matching(self.picker.options, self.buffer.text))
+            self.menu = Menu(matching(self.picker.options, self.buffer.text), is_picked=True)
         else:
             self.menu = self.suggest(self.buffer.document.text_before_cursor)
 

@@ -22,10 +22,10 @@ def key_bindings(composer: Composer) -> KeyBindings:
         if composer.picker:
             if menu.options:
                 composer.pick(menu.chosen.value)
-        elif menu.was_moved:
-            is_command = buffer.text.startswith("/")
+        elif menu.is_picked:
             composer.complete()
-            if is_command and buffer.text.endswith(" "):
+            is_whole_command = buffer.text.startswith("/") and "@" not in buffer.text
+            if is_whole_command and not composer.menu.options:
                 composer.submit()
         elif buffer.document.char_before_cursor == "\\":
             buffer.delete_before_cursor()
@@ -80,17 +80,18 @@ def key_bindings(composer: Composer) -> KeyBindings:
     @keys.add("c-c")
     @keys.add(Keys.SIGINT)
     def interrupt(event: KeyPressEvent) -> None:
+        is_second = composer.was_interrupted and any(
+            press.key in (Keys.ControlC, Keys.SIGINT) for press in event.previous_key_sequence
+        )
+        composer.was_interrupted = False
         if composer.picker:
             composer.pick(None)
-        elif composer.was_interrupted and any(
-            press.key in (Keys.ControlC, Keys.SIGINT) for press in event.previous_key_sequence
-        ):
+        elif is_second:
             composer.has_quit = True
             post(Intent("exit"))
             # The chat may be stuck in a slow command, and never get to the intent.
             asyncio.get_running_loop().call_later(EXIT_PATIENCE_SECONDS, event.app.exit)
         elif buffer.text and not composer.is_turn_open:
-            composer.was_interrupted = False
             composer.discard(buffer.text)
         else:
             composer.was_interrupted = True

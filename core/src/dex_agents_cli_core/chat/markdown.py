@@ -48,13 +48,17 @@ _TOKEN_STYLES = (
 
 
 @cache
-def _parser() -> MarkdownIt:
+def _parser(*without: str) -> MarkdownIt:
     # HTML and link definitions would vanish from the text, so they stay as they were written.
-    return MarkdownIt("js-default").disable("reference")
+    return MarkdownIt("js-default").disable(["reference", *without])
 
 
 def parse(text: str) -> list[Node]:
-    return Node(_parser().parse(text)).children
+    try:
+        return Node(_parser().parse(text)).children
+    except RecursionError:
+        # The parser limits the nesting of everything else.
+        return Node(_parser("emphasis", "strikethrough").parse(text)).children
 
 
 def render(blocks: list[Node], width: int, *, spaced: bool = True) -> list[Line]:

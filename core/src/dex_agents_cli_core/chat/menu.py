@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from dex_agents_cli_core.chat.lines import ACCENT, BOLD, DIM, Line, cells, cut
+from dex_agents_cli_core.chat.lines import ACCENT, BOLD, DIM, Line, cells, cut, plain
 
 SHOWN_OPTIONS = 8
 
@@ -21,25 +21,26 @@ class Menu:
     replaces: int = 0
     """How many characters before the cursor a completion stands for."""
     index: int = 0
-    was_moved: bool = False
+    is_picked: bool = False
+    """Enter takes the chosen option, as Tab always does."""
 
     @property
     def chosen(self) -> Option:
         return self.options[self.index]
 
     def move(self, step: int) -> None:
-        self.index, self.was_moved = (self.index + step) % len(self.options), True
+        self.index, self.is_picked = (self.index + step) % len(self.options), True
 
     def lines(self, width: int) -> list[Line]:
         top = max(0, min(self.index - SHOWN_OPTIONS // 2, len(self.options) - SHOWN_OPTIONS))
         shown = self.options[top : top + SHOWN_OPTIONS]
         room = max(width * 3 // 5, 20) if any(option.note for option in shown) else width
-        names = [cut([("", option.label or option.value)], room) for option in shown]
-        texts = ["".join(text for _, text in name) for name in names]
+        texts = [plain(cut([("", option.label or option.value)], room)) for option in shown]
         column = max(map(cells, texts), default=0) + 2
+        style = f"{ACCENT} {BOLD}" if self.is_picked else ""
         lines = []
         for index, (text, option) in enumerate(zip(texts, shown, strict=True), top):
-            name = (f"{ACCENT} {BOLD}", f"▸ {text}") if index == self.index else ("", f"  {text}")
+            name = (style, f"▸ {text}") if index == self.index else ("", f"  {text}")
             note = " " * (column - cells(text)) + option.note if option.note else ""
             lines.append(cut([name, (DIM, note)], width))
         if len(self.options) > SHOWN_OPTIONS:

@@ -3,7 +3,7 @@
 from prompt_toolkit.history import DummyHistory
 
 from dex_agents_cli_core.chat.menu import Option
-from dex_agents_cli_core.chat.screen import Screen, View
+from dex_agents_cli_core.chat.screen import Screen
 from dex_agents_cli_core.chat.status import ago
 from dex_agents_cli_core.errors import UsageError
 from dex_agents_cli_core.session.agent import Agent
@@ -14,14 +14,10 @@ MOST_SESSIONS = 1000
 TITLE = "Resume a session"
 
 
-class _Blank(View):
-    pass
-
-
 async def pick_session(agent: Agent) -> str | None:
     if not (options := await session_options(agent)):
         raise UsageError(f"There is no session to resume in {agent.config.workspace}.")
-    screen = Screen(DummyHistory(), _Blank())
+    screen = Screen(DummyHistory())
     return await first_of(screen.choose(TITLE, options), screen.run_until_closed())
 
 

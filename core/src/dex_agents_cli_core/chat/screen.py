@@ -4,10 +4,10 @@ import asyncio
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cache
 from itertools import groupby
 from operator import itemgetter
-from typing import Protocol
 
 from prompt_toolkit.application import Application
 from prompt_toolkit.filters import Condition
@@ -41,8 +41,11 @@ FRAME_SECONDS = 0.08
 TALLEST_INPUT = 10
 
 
-class View(Protocol):
-    """What the screen shows around the input."""
+@dataclass
+class View:
+    """What the screen shows around the input. This one never changes."""
+
+    status_line: Line = field(default_factory=list)
 
     def advance(self) -> bool:
         """Print what is due before a frame. True asks for another frame soon."""
@@ -52,20 +55,21 @@ class View(Protocol):
         return []
 
     def status(self) -> Line:
-        return []
+        return self.status_line
 
 
 class Screen(Application[None]):
     input: Keyboard
     output: Display
 
-    def __init__(self, history: History, view: View) -> None:
-        self.composer, self.view = Composer(history), view
+    def __init__(self, history: History) -> None:
+        self.composer, self.view = Composer(history), View()
         self.is_drawn = asyncio.Event()
         self._unprinted: list[Line] = []
         self._ends_blank = True
         self._above: list[Line] = []
         self._below: list[Line] = []
+        self._columns = 0
         self._next_frame: asyncio.TimerHandle | None = None
         super().__init__(
             self._layout(),
@@ -73,7 +77,7 @@ class Screen(Application[None]):
             include_default_pygments_style=False,
             erase_when_done=True,
             terminal_size_polling_interval=None,
-            before_render=lambda _: self._begin_frame(),
+            before_render=lambda _: self._try_frame(),
             after_render=lambda _: self._end_frame(),
             input=Keyboard(),
             output=Display(),
@@ -88,8 +92,12 @@ class Screen(Application[None]):
         return max(self.output.get_size().columns - 1, 8)
 
     async def run_until_closed(self) -> None:
-        with suppress(EOFError):
-            await self.run_async(set_exception_handler=False)
+        try:
+            with suppress(EOFError):
+                await self.run_async(set_exception_handler=False)
+        finally:
+            with suppress(OSError):
+                self.output.restore()
 
     def print(self, lines: Iterable[Line], *, apart: bool = False) -> None:
         """The lines must be clean, as those from `lines.wrap` are."""
@@ -137,12 +145,21 @@ class Screen(Application[None]):
             return [("", "  ")]
         return [(f"{WARN if label else ACCENT} {BOLD}", f"{label} › ".lstrip())]
 
+    def _try_frame(self) -> None:
+        """The event loop would only log a failure here, and leave the screen frozen."""
+        try:
+            self._begin_frame()
+        except Exception as error:
+            if not self.is_done:
+                self.exit(exception=error)
+
     def _begin_frame(self) -> None:
         self.output.begin_frame()
         if not self.is_drawn.is_set():
             self.input.stdin_reader.was_cooked = self.input.has_unread_keys
             # The terminal has echoed whatever was typed so far.
             self.output.write_raw("\r\x1b[K")
+        self._erase_rewrapped_lines()
         if self._next_frame:
             self._next_frame.cancel()
         wants_more = self.view.advance()
@@ -174,6 +191,8 @@ class Screen(Application[None]):
         if composer.picker:
             lines += wrap([(BOLD, composer.picker.title)], self.width)
         elif composer.ask and composer.is_answering:
+            if composer.ask.subject:
+                lines += wrap([(WARN, composer.ask.subject)], self.width)
             lines += (part for line in composer.ask.lines for part in wrap(line, self.width))
         elif composer.ask and (composer.buffer.text or composer.ask.is_set_aside):
             notice = [
@@ -200,13 +219,15 @@ class Screen(Application[None]):
                 output.write(plain(list(fragments)))
             output.write_raw("\x1b[0m\r\n")
 
-    def _on_resize(self) -> None:
+    def _erase_rewrapped_lines(self) -> None:
         """A terminal that rewraps has pushed the top of the redrawn lines further up."""
-        if rewraps_on_resize():
-            columns = self.output.get_size().columns
+        columns, before = self.output.get_size().columns, self._columns
+        self._columns = columns
+        if columns < before and rewraps_on_resize():
+            self.renderer.erase()
             sizes = (cells(plain(line).rstrip()) for line in self._above)
             self.output.cursor_up(sum(max(size - 1, 0) // columns for size in sizes))
-        super()._on_resize()
+            self.output.erase_down()
 
 
 def _joined(lines: list[Line]) -> StyleAndTextTuples:

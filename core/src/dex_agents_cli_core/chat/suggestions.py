@@ -41,7 +41,8 @@ class Suggestions:
         if not space:
             table = self._commands.table
             names = (known for known in table if known.startswith(name.lower()))
-            return Menu([Option(known, table[known].purpose) for known in names], len(name))
+            options = [Option(known, table[known].purpose) for known in names]
+            return Menu(options, len(name), is_picked=bool(options) and name.lower() not in table)
         if name == "/image":
             return Menu(_entries(Path.cwd(), typed), len(typed))
         spec = self._commands.agent.spec

@@ -69,9 +69,17 @@ class Display(Vt100_Output):
         self.write_raw("\x1b[?2026l")
         self.flush()
 
+    def restore(self) -> None:
+        super().disable_bracketed_paste()
+        self.end_frame()
+
     def flush(self) -> None:
         if not self._in_frame:
             super().flush()
+
+    def erase_down(self) -> None:
+        """Always called at a line's start. From the top left, tmux would save what is erased."""
+        self.write_raw("\x1b[K\x1b[C\x1b[J\r")
 
     def disable_bracketed_paste(self) -> None:
         """Erasing the prompt asks for this, but a paste can begin at any moment."""

@@ -1,9 +1,8 @@
 """Shows a session's events as they happen: what is final above, what is under way below."""
 
-import re
 import time
 
-from dex_agents_cli_core.chat.cards import call_heading, message_card, proposal_card
+from dex_agents_cli_core.chat.cards import OutputTail, call_heading, message_card, proposal_card
 from dex_agents_cli_core.chat.lines import (
     ACCENT,
     BAD,
@@ -21,20 +20,18 @@ from dex_agents_cli_core.chat.status import duration
 from dex_agents_cli_core.chat.stream import MarkdownStream
 from dex_agents_cli_core.messages import Assistant, Reasoning
 from dex_agents_cli_core.session import events as e
+from dex_agents_cli_core.session.agent_tools import AskUser
 from dex_agents_cli_core.session.conversation import Call
 from dex_agents_cli_core.session.describe import call_title, result_words
 from dex_agents_cli_core.session.session import Session
 
 LONG_TURN_SECONDS = 10
-TAIL_LINES = 5
-KEPT_OUTPUT = 4000
 UNASKED_DIFF_LINES = 20
 SHOWN_QUEUED = 3
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _STYLES = {"reasoning": f"{DIM} italic", "text": ""}
 _MARKS = {"succeeded": (GOOD, "✓ "), "failed": (BAD, "✗ "), "rejected": (WARN, "✗ ")}
-_COLOUR_CODE = re.compile(r"\x1b\[[\d;]*[mK]")
 
 
 class Transcript:
@@ -44,9 +41,10 @@ class Transcript:
         self._streamed_reasoning = False
         self._doing = ""
         self._argument_size = 0
-        self._outputs: dict[str, str] = {}
+        self._outputs: dict[str, OutputTail] = {}
+        self._joined_at = time.time()
         self._introduced: set[str] = set()
-        self._last_call = ""
+        self.last_call = ""
         """The call whose lines end the scrollback, if any does."""
 
     def show(self, update: e.Entry | e.Live) -> None:
@@ -68,11 +66,12 @@ class Transcript:
         lines: list[Line] = []
         for stream in list(self._streams.values())[-1:]:
             lines += [*([] if stream.has_printed else [[]]), *stream.preview(width)]
-        for ref in list(self._outputs)[-1:]:
-            lines += self._nested(state.calls.get(ref), self._tail(ref, width - 4))
+        for ref, tail in list(self._outputs.items())[-1:]:
+            if call := state.calls.get(ref):
+                lines += self._nested(call, tail.lines(self.width_for(call)))
         if (turn := state.open_turn) and not state.is_parked:
             spinner = _SPINNER[int(time.time() * 10) % len(_SPINNER)]
-            note = f" {duration(time.time() - turn.started_at)} · Ctrl-C stops"
+            note = f" {duration(self._elapsed(time.time()))} · Ctrl-C stops"
             lines += [[], cut([(ACCENT, f"{spinner} {self._verb()}"), (DIM, note)], width)]
         queued = list(state.queue.values()) if turn or not self.session.ownership else []
         for message in queued[:SHOWN_QUEUED]:
@@ -87,17 +86,16 @@ class Transcript:
     def introduce(self, call: Call, lines: list[Line]) -> None:
         """Print the lines that stand for a call's start."""
         self._introduced.add(call.ref)
-        is_tight = bool(self._last_call) and len(lines) == 1
+        is_tight = bool(self.last_call) and len(lines) <= 2 and not call.is_waiting
         self._print(self._nested(call, lines), apart=not is_tight)
-        self._last_call = call.ref
+        self.last_call = call.ref
 
     def width_for(self, call: Call) -> int:
         return self.screen.width - (4 if call.thread else 0)
 
     def _show_live(self, live: e.Live) -> None:
         if live.kind == "output":
-            earlier = self._outputs.pop(live.call, "")
-            self._outputs[live.call] = (earlier + live.text)[-KEPT_OUTPUT:]
+            self._outputs.setdefault(live.call, OutputTail()).add(live.text)
         elif live.kind in ("retry", "warning"):
             text = live.text
             if live.kind == "retry" and not live.thread:
@@ -146,7 +144,9 @@ class Transcript:
             case e.Reply() if not entry.thread:
                 self._show_reply(event.message)
             case e.ToolStarted() if event.call in state.calls:
-                self._show_start(state.calls[event.call])
+                # A question introduces itself.
+                if (call := state.calls[event.call]).request.name != AskUser.spec.name:
+                    self._show_start(call)
             case e.ToolFinished() if event.call in state.calls:
                 self._show_end(state.calls[event.call], event, entry.at)
             case e.Compacted():
@@ -170,7 +170,7 @@ class Transcript:
         if call.ref in self._introduced:
             return
         width = self.width_for(call)
-        lines = [cut([(ACCENT, "● "), *call_heading(call)], width)]
+        lines = marked((ACCENT, "● "), call_heading(call), width)
         if call.proposed and call.proposed.proposal.format == "diff":
             lines += first_lines(proposal_card(call, width), UNASKED_DIFF_LINES)
         self.introduce(call, lines)
@@ -185,14 +185,14 @@ class Transcript:
             words = ": ".join(filter(None, ("rejected", call.decision.reason[:300])))
         if call.started and at - call.started_at >= 1 and not call.question:
             words += f" · {duration(at - call.started_at)}"
-        if self._last_call != call.ref:
+        if self.last_call != call.ref:
             words = f"{call_title(call.request, 40)}: {words}"
         style, mark = _MARKS.get(result.status, (WARN, "? "))
         text = [(DIM if result.status == "succeeded" else style, words)]
-        lines = self._tail(call.ref, width) + marked((style, f"  {mark}"), text, width)
+        lines = self._outputs.pop(call.ref, OutputTail()).lines(width)
+        lines += marked((style, f"  {mark}"), text, width)
         self._print(self._nested(call, lines))
-        self._last_call = call.ref
-        self._outputs.pop(call.ref, None)
+        self.last_call = call.ref
         self._introduced.discard(call.ref)
 
     def _show_turn_end(self, ended: e.TurnEnded, at: float) -> None:
@@ -201,7 +201,7 @@ class Transcript:
         self._forget_reply()
         self._outputs.clear()
         turn = self.session.state.turn
-        seconds = at - turn.started_at if turn else 0
+        seconds = self._elapsed(at)
         if ended.status == "failed":
             self.screen.complain(f"{ended.error}" + "\n/retry tries again." * ended.retryable)
         elif ended.status == "stopped":
@@ -209,7 +209,7 @@ class Transcript:
         elif turn and turn.message.compact and not turn.compacted:
             self._note("There is nothing to summarize yet.")
         elif seconds >= LONG_TURN_SECONDS:
-            self._note(f"Worked for {duration(seconds)}")
+            self._note(f"Took {duration(seconds)}")
         if seconds >= LONG_TURN_SECONDS and ended.status != "stopped":
             self.screen.bell()
 
@@ -220,20 +220,19 @@ class Transcript:
         running = [call for call in state.open_calls if call.started]
         return f"Running {running[0].request.name}" if running else self._doing or "Working"
 
-    def _tail(self, ref: str, width: int) -> list[Line]:
-        """The last lines of a call's output, with a progress bar at its latest state."""
-        output = _COLOUR_CODE.sub("", self._outputs.get(ref, "")).rstrip()
-        texts = output.split("\n")[-TAIL_LINES:] if output else []
-        return [cut([(DIM, "    " + t.rstrip("\r").rpartition("\r")[2])], width) for t in texts]
+    def _elapsed(self, now: float) -> float:
+        """A resumed turn may have begun days ago."""
+        turn = self.session.state.turn
+        return now - max(turn.started_at if turn else 0, self._joined_at)
 
-    def _nested(self, call: Call | None, lines: list[Line]) -> list[Line]:
-        return indent(lines, (DIM, "  │ "), (DIM, "  │ ")) if call and call.thread else lines
+    def _nested(self, call: Call, lines: list[Line]) -> list[Line]:
+        return indent(lines, (DIM, "  │ "), (DIM, "  │ ")) if call.thread else lines
 
     def _note(self, text: str) -> None:
-        self._last_call = ""
+        self.last_call = ""
         self.screen.say(text)
 
     def _print(self, lines: list[Line], *, apart: bool = False) -> None:
         if lines:
-            self._last_call = ""
+            self.last_call = ""
             self.screen.print(lines, apart=apart)

@@ -21,13 +21,13 @@ class Web:
     _is_wanted: asyncio.Event = field(default_factory=asyncio.Event)
 
     async def open(self, _: str) -> None:
-        if not self.commands.agent.keeps_checkpoints:
+        if not self.commands.agent.persists:
             raise UsageError("The page shows stored sessions, and --no-persist stores none.")
         self._is_wanted.set()
 
     async def serve(self) -> None:
         """Runs beside the chat, which a slow or broken server must not hold up."""
-        if self.commands.agent.keeps_checkpoints:
+        if self.commands.agent.persists:
             await self._reach(opens=False)
         while await self._is_wanted.wait():
             self._is_wanted.clear()
