@@ -74,3 +74,18 @@ def test_delete_removes_all_that_a_session_stored(machine, provider, target):
     files = [path for path in machine.agents_home.rglob("*") if path.is_file()]
     assert [path for path in files if b"marker" in path.read_bytes()] == []
     assert listed(machine) == [] and list((machine.agents_home / "checkpoints").iterdir()) == []
+
+
+def test_export_keeps_tool_output_inside_its_fence(machine, provider, target):
+    provider.script(target.read(machine.file("a", "```\n# Not a heading")), "It is short.")
+    machine.ask("Read a", "--session-id", "s")
+
+    markdown = machine.run("sessions", "export", "s").expect().stdout
+    exported = machine.run("sessions", "export", "s", "--format", "json").expect().json
+
+    assert markdown.startswith("# s\n\n## You\n\nRead a\n\n## Agent\n")
+    assert markdown.endswith(
+        "````\nread_file returned:\n```\n# Not a heading\n````\n\nIt is short.\n"
+    )
+    assert (exported["schema"], exported["agent"]) == ("agent-conversation/1", "dex-example")
+    assert [m["role"] for m in exported["messages"]] == ["user", "assistant", "tool", "assistant"]

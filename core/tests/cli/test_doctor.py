@@ -1,0 +1,39 @@
+import socket
+import sysconfig
+
+from dex_agents_cli_testing.provider import Failure
+
+
+def findings(machine, code, **env):
+    run = machine.run("doctor", "--output", "json", env=env).expect(code)
+    return {found["check"]: (found["status"], found["text"]) for found in run.json}
+
+
+def test_a_working_set_up_passes_after_one_real_request(machine, provider):
+    provider.script("OK")
+
+    found = findings(machine, 0)
+
+    assert {found[name][0] for name in ("configuration", "key", "model", "journal", "server")} == {
+        "ok"
+    }
+    assert len(provider.requests) == 1
+
+
+def test_each_fault_is_named_with_its_fix(machine):
+    (machine.agents_home / "journal.db").write_text("not a database " * 100)
+    with socket.create_server(("127.0.0.1", machine.web_port)):
+        found = findings(machine, 1, OPENAI_API_KEY=None, PATH=sysconfig.get_path("scripts"))
+
+    assert found["key"] == ("problem", "Set OPENAI_API_KEY to use the model gpt-5.2.")
+    assert found["journal"][0] == "problem" and "journal.db" in found["journal"][1]
+    assert found["server"][0] == "warning" and "DEX_AGENTS_WEB_PORT" in found["server"][1]
+    assert found["undo"][0] == "warning" and "Install git" in found["undo"][1]
+
+
+def test_a_model_that_the_provider_lacks_is_a_problem(machine, provider):
+    provider.script(Failure(404, "The model does not exist"))
+
+    status, text = findings(machine, 1)["model"]
+
+    assert status == "problem" and "The model does not exist" in text
