@@ -6,6 +6,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from dex_agents_cli_testing.provider import Call
+from dex_agents_cli_testing.waiting import wait_until
 
 
 @pytest.fixture
@@ -162,3 +163,24 @@ def test_hooks_know_the_tools_by_these_names(machine, target, results):
 
     assert "A hook blocked this call" in blocked
     assert [path.name for path in machine.workspace.iterdir()] == ["written"]
+
+
+def test_undo_takes_back_what_they_did_and_what_claude_code_saw(machine, provider, target):
+    note = machine.file("note.txt", "old")
+    provider.script([target.edit(note, "old", "new"), target.shell("touch made")], "Made.", "Anew.")
+    chat = machine.terminal("--permissions", "bypass")
+    chat.wait_for("›")
+    chat.submit("first")
+    chat.wait_for("Made.")
+
+    chat.submit("/undo")
+    chat.wait_for("The files and the conversation")
+    chat.submit("files and the")
+    wait_until(lambda: note.read_text() == "old", "the undo")
+    chat.wait_for("went back")
+    chat.press("ctrl-u")
+    chat.submit("second")
+    chat.wait_for("Anew.")
+
+    assert not (machine.workspace / "made").exists()
+    assert provider.requests[-1].text == "second"
