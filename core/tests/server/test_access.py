@@ -7,8 +7,9 @@ import pytest
 
 from dex_agents_cli_core.server.app import STATIC
 from dex_agents_cli_core.server.page.routes import page_routes
+from dex_agents_cli_core.session import events as e
 from dex_agents_cli_testing.machine import Machine
-from dex_agents_cli_testing.page import RunningServer
+from dex_agents_cli_testing.page import RunningServer, seed
 from dex_agents_cli_testing.provider import Provider
 from dex_agents_cli_testing.targets import EXAMPLE
 
@@ -121,6 +122,19 @@ def test_our_files_are_private_and_only_one_holds_the_token(parked):
     files = [path for path in parked.machine.agents_home.rglob("*") if path.is_file()]
     assert {stat.S_IMODE(path.stat().st_mode) for path in files} == {0o600}
     assert [p.name for p in files if parked.token.encode() in p.read_bytes()] == ["server-token"]
+
+
+def test_settings_of_another_machines_session_are_not_held_to_this_ones_file(machine, server):
+    path = machine.configure(local_tools={"web_fetch": False})
+    origin = e.Origin("example", "elsewhere", "far-host", "user", str(path), "/project", "example")
+    seed(machine, {"s": [e.SessionStarted(origin)]})
+    tools = "local_tools: {web_fetch: true, shell: {allow: [ls]}}"
+
+    server.json("/api/sessions/s/settings", {"fields": {"model": "other"}, "tools": tools})
+    stored = server.json("/api/sessions/s/settings")
+    assert (stored["hasFile"], stored["fields"]) == (False, {"model": "other"})
+    refused = server.request("/api/sessions/s/settings", {"fields": {}, "tools": "local_tools: 1"})
+    assert refused.json()["pointer"] == "/local_tools"
 
 
 def test_of_many_decisions_at_once_one_wins_under_its_tokens_name(

@@ -69,6 +69,28 @@ def test_a_server_from_an_older_install_is_replaced_and_a_newer_one_kept(machine
     wait_until(lambda: [p.pid for p in machine.processes()] == [latest.pid], "one server")
 
 
+@pytest.mark.parametrize("deleted", ["server-locks/server", "journal.db"])
+def test_the_server_leaves_when_its_files_are_deleted(machine, server, deleted):
+    (machine.agents_home / deleted).unlink()
+    machine.assert_no_processes()
+
+
+def test_the_browser_gets_a_link_but_no_token_or_key(machine, server):
+    browser = machine.file("browser", '#!/bin/sh\n(echo "$1"; env) > part; mv part opened\n')
+    browser.chmod(0o700)
+    script = "import sys; from dex_agents_cli_core.server.bootstrap import open_in_browser as go; "
+    words = ("-c", script + "print(go(sys.argv[1]))", link := server.link())
+    env = {"BROWSER": str(browser)}
+    assert machine.run(*words, command=sys.executable, env=env).stdout == "False\n"
+    env["DEX_AGENTS_OPEN_BROWSER"] = None
+    assert machine.run(*words, command=sys.executable, env=env).stdout == "True\n"
+
+    wait_until((machine.home / "opened").exists, "the browser")
+    seen = (machine.home / "opened").read_text()
+    assert seen.startswith(link)
+    assert server.token not in seen and machine.target.key_variable not in seen
+
+
 def test_a_frozen_server_is_stopped(machine, server):
     os.kill(server.pid, signal.SIGSTOP)
     machine.run("server", "stop").expect()

@@ -5,6 +5,7 @@ import os
 import re
 import signal
 
+import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
@@ -58,10 +59,12 @@ def test_an_approval_on_the_page_lets_the_terminal_go_on(machine, provider, targ
     assert "code=" not in page.url
 
 
+@pytest.mark.parametrize("terminal_is_first", [False, True])
 def test_page_and_terminal_answer_at_once_and_the_call_runs_once(
-    machine, provider, target, server, page
+    machine, provider, target, server, page, terminal_is_first
 ):
     provider.script(target.shell("echo ran >> count"), "Finished.")
+    provider.always("A y that came too late is a message.")
     terminal = chat(machine, "Count")
     page.goto(server.link("s"))
     expect(button(page, "Approve")).to_be_enabled()
@@ -69,10 +72,14 @@ def test_page_and_terminal_answer_at_once_and_the_call_runs_once(
 
     def answer_in_the_terminal_too(route):
         terminal.submit("y")
+        if terminal_is_first:
+            terminal.wait_for("Finished.")
         route.continue_()
 
     page.route("**/decision", answer_in_the_terminal_too)
-    button(page, "Approve").click()
+    with page.expect_response("**/decision") as answered:
+        button(page, "Approve").click()
+    assert answered.value.status in ([409] if terminal_is_first else [200, 409])
 
     expect(page.get_by_text("Finished.")).to_be_visible()
     assert (machine.workspace / "count").read_text() == "ran\n"
@@ -174,6 +181,30 @@ def test_the_page_starts_a_session_on_a_worker(machine, provider, target, server
     assert key not in provider.requests[0].text
 
 
+def test_a_subagents_output_is_live_and_a_dead_owner_shows(machine, provider, target, server, page):
+    provider.script(
+        Call("task", {"description": "Look around"}),
+        target.read(machine.file("long", "".join(f"line {n}\n" for n in range(1500)))),
+        target.shell("echo so far; sleep 600"),
+    )
+    terminal = chat(machine, "Delegate")
+    page.goto(server.link("s"))
+    button(page, "Always for this command").click()
+    expect(page.locator(".subagent.running .output")).to_have_text("so far")
+
+    read = page.locator(".subagent.succeeded")
+    read.locator("summary").first.click()
+    expect(read.locator(".output")).not_to_contain_text("line 750")
+    button(page, "Show all").click()
+    expect(read.locator(".output")).to_contain_text("line 750")
+
+    terminal.kill()
+    expect(page.locator(".heading .badge")).to_have_text("Interrupted")
+    button(page, "Stop").click()
+    expect(page.locator(".subagent.outcome_unknown")).to_be_visible()
+    assert machine.events("s", "decision")[0]["always"] == "command"
+
+
 def test_model_and_tool_text_stays_text(machine, provider, target, server, page):
     markup = "<img src=x onerror=alert(1)><script>alert(2)</script>"
     command = f"echo '{markup}' \u202e {'long ' * 3000}end"
@@ -217,6 +248,31 @@ def test_long_sessions_and_lists_are_paged_and_searched(machine, provider, targe
     expect(questions).to_have_text([f"Question {n}?" for n in range(68, 100)])
     seed(machine, {"long": [e.Rewound(2 + 7 * 3)]})
     expect(questions).to_have_text([f"Question {n}?" for n in range(3)])
+
+
+def test_a_page_left_open_on_a_long_run_keeps_only_its_end(machine, server, page):
+    events = finished_turns(131)
+    seed(machine, {"s": events[:8]})
+    page.goto(server.link("s"))
+    for turn in range(1, 131, 13):
+        expect(page.get_by_text(f"Answer {turn - 1}.")).to_be_in_viewport()
+        seed(machine, {"s": events[1 + 7 * turn : 1 + 7 * (turn + 13)]})
+    expect(page.get_by_text("Answer 130.")).to_be_in_viewport()
+
+    button(page, "Show earlier").click()
+    shown = page.locator(".bubble").all_text_contents()
+    assert shown == [f"Question {n}?" for n in range(131 - len(shown), 131)]
+    assert len(shown) < 100
+
+
+def test_web_in_the_chat_starts_the_server_and_links_to_the_session(machine, provider, page):
+    provider.script("Hello there.")
+    terminal = chat(machine, "Hello")
+    terminal.wait_for("Hello there.")
+    terminal.submit("/web")
+    link = wait_until(lambda: re.search(r"http://\S+#code=[\w-]{24}", terminal.text), "the link")
+    page.goto(link[0])
+    expect(page.locator(".prose")).to_have_text("Hello there.")
 
 
 def test_killing_the_server_harms_no_turn(machine, provider, target, server, page):

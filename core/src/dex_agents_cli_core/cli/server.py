@@ -77,9 +77,10 @@ async def _serve_here(
     from dex_agents_cli_core.server.main import serve
 
     tokens.local_token()
-    start_logging(launching.daemon_for(invocation.config).name)
+    daemon = launching.daemon_for(invocation.config)
+    start_logging(daemon.name)
     tell(f"Serving at {launch.web_url}. {invocation.command} server status prints a link to it.")
-    await serve(launch, listener)
+    await serve(daemon, launch, listener)
 
 
 async def _status(invocation: Invocation) -> int:

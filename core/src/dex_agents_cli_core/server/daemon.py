@@ -29,8 +29,11 @@ STOP_SECONDS = 15
 
 
 class Daemon:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, *, has_children: bool = False) -> None:
         self.name = name
+        self.lock_file = private_folder("server-locks") / name
+        # Children inherit the lock, and can outlive the process whose id it holds.
+        self._signal = os.killpg if has_children else os.kill
         self.log = log_file(name)
         self.record_file = agents_home() / f"{name}.json"
 
@@ -59,7 +62,7 @@ class Daemon:
     def pid(self) -> int | None:
         """Kept in the lock itself, so that deleting the record strands no process."""
         with suppress(OSError, ValueError):
-            return int((private_folder("server-locks") / self.name).read_text())
+            return int(self.lock_file.read_text())
         return None
 
     async def register(self, life: BinaryIO, pid: int, record: object) -> None:
@@ -97,8 +100,8 @@ class Daemon:
         for number in (signal.SIGTERM, signal.SIGKILL):
             if pid and self.is_alive:
                 with suppress(ProcessLookupError):
-                    os.kill(pid, number)
-                    os.kill(pid, signal.SIGCONT)
+                    self._signal(pid, number)
+                    self._signal(pid, signal.SIGCONT)
                 deadline = time.monotonic() + STOP_SECONDS
                 while self.is_alive and time.monotonic() < deadline:
                     await asyncio.sleep(0.02)

@@ -18,7 +18,7 @@ Sign = Literal["nothing", "starting", "ready", "stranger"]
 
 
 def dexcli_daemon() -> Daemon:
-    return Daemon("dexcli-dev")
+    return Daemon("dexcli-dev", has_children=True)
 
 
 async def answers() -> bool:

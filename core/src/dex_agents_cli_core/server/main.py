@@ -1,13 +1,15 @@
 """The server's process."""
 
 import asyncio
+import gc
 import logging
 import os
 import signal
 import socket
 import sys
-from collections.abc import Iterator
-from contextlib import aclosing, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import aclosing, contextmanager, suppress
+from pathlib import Path
 
 import msgspec
 import uvicorn
@@ -15,12 +17,15 @@ import uvicorn
 from dex_agents_cli_core.diagnostics import start_logging
 from dex_agents_cli_core.errors import CommandError
 from dex_agents_cli_core.masking import mask, protect
+from dex_agents_cli_core.paths import agents_home
 from dex_agents_cli_core.server.app import build_app
+from dex_agents_cli_core.server.daemon import Daemon
 from dex_agents_cli_core.server.launch import Launch
 from dex_agents_cli_core.server.site import Site
 from dex_agents_cli_core.session.journal.opening import open_journal
 
 DRAIN_SECONDS = 10
+WATCH_SECONDS = 1
 
 log = logging.getLogger("dex_agents_cli_core.server")
 
@@ -31,7 +36,7 @@ class _Uvicorn(uvicorn.Server):
         yield
 
 
-async def serve(launch: Launch, listener: socket.socket) -> None:
+async def serve(daemon: Daemon, launch: Launch, listener: socket.socket) -> None:
     """Until TERM or INT. Requests under way, such as a Connector's write, get time to finish."""
     async with (
         aclosing(await open_journal(launch.journal)) as journal,
@@ -59,18 +64,33 @@ async def serve(launch: Launch, listener: socket.socket) -> None:
         # asyncio turns Nagle's delay off only for sockets that it made itself.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         log.info("Serving at %s", launch.web_url)
+        files = [daemon.lock_file, *([agents_home() / "journal.db"] * (launch.journal == "auto"))]
+        watching = asyncio.create_task(_watch(files, leave))
         await server.serve([listener])
+        watching.cancel()
+
+
+async def _watch(files: list[Path], leave: Callable[[], None]) -> None:
+    """With ~/.dex deleted, the server would hold the port and write to a journal nobody reads."""
+    with suppress(OSError):
+        inodes = [file.stat().st_ino for file in files]
+        while inodes == [file.stat().st_ino for file in files]:
+            await asyncio.sleep(WATCH_SECONDS)
+    leave()
 
 
 def _main(name: str, launch: str, listener: str, life: str) -> int:
     for descriptor in (listener, life):
         os.set_inheritable(int(descriptor), False)
+    # Reading a long session makes many objects and no garbage.
+    gc.freeze()
+    gc.set_threshold(50_000)
     protect()
     start_logging(name)
     # Held until the exit, so that a waiting client finds the cause of a failure in the log.
     listening = socket.socket(fileno=int(listener))
     try:
-        asyncio.run(serve(msgspec.json.decode(launch, type=Launch), listening))
+        asyncio.run(serve(Daemon(name), msgspec.json.decode(launch, type=Launch), listening))
     except CommandError as error:
         print(mask(" ".join(str(error).split())), file=sys.stderr, flush=True)
         return 1

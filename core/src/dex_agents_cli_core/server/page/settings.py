@@ -11,6 +11,7 @@ from dex_agents_cli_core.config.model import Config
 from dex_agents_cli_core.config.problems import ConfigError, check_schema
 from dex_agents_cli_core.config.settings import apply_settings
 from dex_agents_cli_core.errors import UsageError
+from dex_agents_cli_core.session.environment import environment_of
 from dex_agents_cli_core.session.events import Origin
 from dex_agents_cli_core.yaml_file import YamlError, parse_yaml
 
@@ -20,14 +21,14 @@ FIELDS = ("model", "reasoning_effort", "system_prompt")
 
 def config_of(origin: Origin) -> Config | None:
     """None if the file is on another machine, or cannot be used."""
-    path = Path(origin.config)
-    if origin.host != os.uname().nodename and not os.path.exists(path):
-        return None
+    path, workspace = Path(origin.config), Path(origin.workspace)
     try:
-        workspace = Path(origin.workspace)
-        return load_config(path, origin.harness, "", workspace=workspace, expand_variables=False)
+        config = load_config(path, origin.harness, "", workspace=workspace, expand_variables=False)
     except UsageError:
         return None
+    # Another machine's file can have the same path. It stands in only within one pool.
+    is_same = environment_of(origin.harness, config) == origin.environment
+    return config if is_same or origin.host == os.uname().nodename else None
 
 
 def checked_settings(origin: Origin, fields: dict[str, str], tools: str) -> dict[str, Any]:

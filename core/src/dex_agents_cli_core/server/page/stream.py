@@ -53,8 +53,9 @@ async def _updates(site: Site, session_id: str | None) -> AsyncGenerator[Json]:
         join(site.listing.listeners, list_changed.set)
         join(site.listing.listeners, reader.wake.set)
         join(site.on_closing, reader.wake.set)
-        viewer = session_id and await stack.enter_async_context(site.viewers.of(session_id))
-        if viewer:
+        viewer = None
+        if session_id:
+            viewer = await stack.enter_async_context(site.viewers.of(session_id))
             viewer.readers.add(reader)
             stack.callback(viewer.readers.discard, reader)
         sent: Json | None = None

@@ -55,6 +55,7 @@ class Viewer:
         self._entries = entries
         self._drafts: defaultdict[str, Draft] = defaultdict(Draft)
         self._warning = ""
+        self._rewinds = 0
         self.session.listen(self._take)
 
     def page(self, start: int, end: int, *, whole: bool = False) -> list[Json]:
@@ -116,6 +117,7 @@ class Viewer:
             "spending": rendering.spending(state.spending),
             "queue": [rendering.queued(message) for message in islice(state.queue.values(), 20)],
             "warning": self._warning,
+            "rewinds": self._rewinds,
         }
 
     def _take(self, update: e.Entry | e.Live) -> None:
@@ -129,6 +131,7 @@ class Viewer:
         match entry.event:
             case e.Rewound():
                 self.transcript = Transcript(self._entries)
+                self._rewinds += 1
                 for reader in self.readers:
                     reader.needs_all = True
                 return []

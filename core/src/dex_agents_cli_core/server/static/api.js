@@ -4,6 +4,7 @@ import { h, problemLine, submitting } from "./dom.js";
 
 const KEY = "dex-agents-key";
 let signingIn = null;
+let linkProblem = "";
 
 async function send(path, { body, method, signal } = {}) {
   const options = {
@@ -26,11 +27,13 @@ async function send(path, { body, method, signal } = {}) {
 
 export async function request(path, options) {
   while (true) {
+    const key = localStorage.getItem(KEY);
     try {
       return await send(path, options);
     } catch (error) {
       if (error.status !== 401) throw error;
-      await askForToken();
+      // A link may have brought a new key while this request was under way.
+      if (key === localStorage.getItem(KEY)) await askForToken();
     }
   }
 }
@@ -41,23 +44,16 @@ export async function api(path, body, method) {
 
 // Resolves to who is signed in.
 export async function signedIn() {
-  let problem = await useLink();
   addEventListener("hashchange", useLink);
-  while (true) {
-    try {
-      return await (await send("/api/me")).json();
-    } catch (error) {
-      await askForToken(error.status === 401 ? problem : error.message);
-      problem = "";
-    }
-  }
+  await useLink();
+  return api("/api/me");
 }
 
 async function useLink() {
   const code = new URLSearchParams(location.hash.slice(1)).get("code");
-  if (!code) return "";
+  if (!code) return;
   history.replaceState(null, "", location.pathname + location.search);
-  return signIn({ code }).then(() => "", (error) => error.message);
+  await signIn({ code }).catch((error) => (linkProblem = error.message));
 }
 
 async function signIn(body) {
@@ -71,10 +67,10 @@ export function signOut() {
   location.reload();
 }
 
-function askForToken(reason = "") {
+function askForToken() {
   signingIn ??= new Promise((resolve) => {
     const problem = problemLine();
-    problem.textContent = reason;
+    [problem.textContent, linkProblem] = [linkProblem, ""];
     const token = h("input", { type: "password", required: true, autocomplete: "current-password" });
     const onsubmit = submitting(problem, () => signIn({ token: token.value }));
     const dialog = h("dialog", { "aria-label": "Sign in", onclose: () => signingIn && dialog.showModal() },

@@ -118,11 +118,12 @@ export function sessionView(id, { me, back }) {
   const offscreen = new IntersectionObserver((seen) => (jump.hidden = seen.at(-1).isIntersecting), { root: scroller });
 
   function update(data) {
+    const isRewound = head?.rewinds !== data.head.rewinds;
     head = data.head;
     if (data.reset) {
       // What is already drawn stays, with anything typed in it, unless there would be a gap.
       const from = data.items[0]?.position ?? 0;
-      dropOutside(drawn.has(from) ? first : Infinity, data.items.at(-1)?.position ?? -1);
+      dropOutside(drawn.has(from) && !isRewound ? first : Infinity, data.items.at(-1)?.position ?? -1);
       first = Math.min(first, from);
     }
     data.items.forEach(place);
