@@ -50,16 +50,15 @@ async def take_snapshot(store: Store, private: Iterable[Path]) -> str:
         else:
             (store.folder / "index").unlink(missing_ok=True)
         paths = await _changed_paths(store, private)
-        paths |= await asyncio.to_thread(_changed_again, store, scan.recent)
+        overlooked = await asyncio.to_thread(_changed_again, store, scan.recent) - paths
+        paths |= overlooked
         if scan.name and not paths:
             return scan.name
         kept = await asyncio.to_thread(_examine, store, scan, paths, began)
         # A crash from here on leaves the index ahead of the record, so the next scan starts over.
         record.unlink(missing_ok=True)
-        # With no size or time in its entry, git must read a file again.
-        removals = b"".join(
-            b"0 %b\t%b\0" % (b"0" * 40, p) for p in paths - kept | kept & scan.recent.keys()
-        )
+        # Without an entry, git has to read an overlooked file again.
+        removals = b"".join(b"0 %b\t%b\0" % (b"0" * 40, p) for p in paths - kept | overlooked)
         scan.snapshot.tree = await _write_tree(store, removals, kept)
         scan.name = await store.save(msgspec.msgpack.encode(scan.snapshot))
         store.write("scan", msgspec.msgpack.encode(scan))
