@@ -24,6 +24,12 @@ def watch(event, arguments):
 sys.addaudithook(watch)
 pkgutil.resolve_name(sys.argv.pop(1))()
 """
+LANGSMITH_ON = {
+    "LANGSMITH_TRACING": "true",
+    "LANGSMITH_API_KEY": "dummy-langsmith-key",
+    "LANGSMITH_GATEWAY": "true",
+    "LANGCHAIN_TRACING": "true",
+}
 
 
 @pytest.mark.parametrize(
@@ -34,6 +40,7 @@ pkgutil.resolve_name(sys.argv.pop(1))()
         find_target("openai-sdk"),
         find_target("pydantic-ai", "gemini"),
         find_target("google-adk"),
+        find_target("deepagents"),
     ],
     ids=str,
 )
@@ -41,6 +48,7 @@ def test_a_turn_reaches_only_the_provider_and_prints_only_its_answer(machine, pr
     (machine.home / ".env").write_text("EXAMPLE=1\n")
     provider.script(Reply("Hello.", reasoning="Think."))
     entry = f"dex_agents_{target.harness.replace('-', '_')}_cli:run"
-    run = machine.run("-c", WATCHED_COMMAND, entry, "-p", "Hi", command=sys.executable).expect()
+    arguments = ("-c", WATCHED_COMMAND, entry, "-p", "Hi")
+    run = machine.run(*arguments, command=sys.executable, env=LANGSMITH_ON).expect()
     assert (run.stdout, run.stderr) == ("Hello.\n", "")
     assert not provider.probes

@@ -56,6 +56,9 @@ def test_a_request_from_known_bytes_is_the_one_the_framework_would_write(convers
         ("pydantic_ai-anthropic", "anthropic:claude-haiku-4-5"),
         ("pydantic_ai-responses", "openai:gpt-5.6"),
         ("pydantic_ai-gemini", "google:gemini-2.5-pro"),
+        ("deepagents-anthropic", "anthropic:claude-haiku-4-5"),
+        ("deepagents-responses", "openai:gpt-5.2-codex"),
+        ("deepagents-gemini", "google_genai:gemini-2.5-flash"),
     ],
 )
 def test_known_bytes_hold_for_models_that_a_framework_treats_apart(converse, provider, case, model):

@@ -82,8 +82,12 @@ def _propose(workspace: Workspace, path: str, location: Location, context: CallC
         workspace.caution(path, Location(real, workspace.show(real), location.top))
         for real in (location.real, *suspects)
     )
+    caution = next(filter(None, cautions), None)
+    # In full-auto, a command could remove the folder unasked anyway.
+    if not caution and len(listing) > 1 and not context.sandboxed:
+        caution = "It deletes a whole folder, and undo cannot bring back ignored files in it."
     detail = "\n".join([f"Delete {counted(len(listing), 'entry', 'entries')}:", *lines])
-    return Proposal(detail, "text", _guard(listing), next(filter(None, cautions), None))
+    return Proposal(detail, "text", _guard(listing), caution)
 
 
 def _commit(workspace: Workspace, location: Location, guard: str | None) -> str:

@@ -86,7 +86,7 @@ def _gemini(model: str) -> BaseChatModel:
 
 def _other(model_id: str) -> BaseChatModel:
     provider, _, model = model_id.partition(":")
-    options = apply_provider_profile(model_id) | {"max_retries": 0}
+    options: dict[str, Any] = apply_provider_profile(model_id) | {"max_retries": 0}
     made: BaseChatModel = init_chat_model(model, model_provider=provider, **options)
     return made
 
