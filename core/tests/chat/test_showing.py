@@ -96,3 +96,16 @@ def test_a_second_chat_follows_gets_the_whole_reply_and_takes_over(provider, cha
     follower.wait_for("now runs the session")
     follower.submit("More")
     follower.wait_for("Mine now.")
+
+
+def test_a_command_cut_off_by_kill_9_is_shown_as_such_on_resume(machine, provider, target, chat):
+    provider.script(target.shell("echo ran >> log; echo started; sleep 600"), "I checked.")
+    first = chat("--permissions", "bypass")
+    first.submit("Go")
+    first.wait_for("    started")
+    first.kill()
+
+    second = chat("--continue")
+    second.wait_for("I checked.")
+    assert "? interrupted, and not run again" in second.text
+    assert (machine.workspace / "log").read_text() == "ran\n"

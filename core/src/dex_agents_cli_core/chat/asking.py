@@ -5,7 +5,7 @@ from typing import Literal
 
 from dex_agents_cli_core.chat.cards import call_heading, proposal_card
 from dex_agents_cli_core.chat.composer import Ask
-from dex_agents_cli_core.chat.lines import ACCENT, BOLD, DIM, WARN, Line, cut, marked
+from dex_agents_cli_core.chat.lines import ACCENT, BOLD, DIM, WARN, Line, marked
 from dex_agents_cli_core.chat.transcript import Transcript
 from dex_agents_cli_core.errors import UsageError
 from dex_agents_cli_core.session.conversation import Call
@@ -73,7 +73,7 @@ class Asking:
         assert call.proposed is not None
         is_command = call.proposed.proposal.format == "command"
         heading = call_heading(call)[: 1 if is_command else 2]
-        lines = [cut([mark, *heading], width), *proposal_card(call, width)]
+        lines = marked(mark, heading, width) + proposal_card(call, width)
         if call.proposed.reason:
             lines += marked((WARN, "  ! "), [(WARN, call.proposed.reason)], width)
         self._transcript.introduce(call, lines)
@@ -108,13 +108,13 @@ def _approvals(call: Call) -> dict[str, Always]:
 
 
 def _keys_line(call: Call) -> Line:
-    scopes = {"command": "this command", "tool": one_line(call.request.name, 40)}
-    keys = {"y": "yes", "n": "no, and why"}
-    for key, always in _approvals(call).items():
-        if always and len(key) == 1:
-            keys[key] = f"always {scopes[always]}"
+    keys, approvals = {"y": "yes", "n": "no (add why)"}, _approvals(call)
+    if "t" in approvals:
+        keys |= {"a": "always this command", "t": "any command (this session)"}
+    elif "a" in approvals:
+        keys["a"] = f"always {one_line(call.request.name, 40)} (this session)"
     line: Line = []
     for key, meaning in keys.items():
-        # No-break spaces keep each key beside its meaning.
-        line += [(DIM, " · "), (BOLD, key), (DIM, f" {meaning}".replace(" ", "\xa0"))]
+        # A no-break space keeps each key beside its meaning.
+        line += [(DIM, " · "), (BOLD, key), (DIM, f"\xa0{meaning}")]
     return line[1:]

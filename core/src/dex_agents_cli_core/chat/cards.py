@@ -113,7 +113,7 @@ def _diff_rows(diff: str, known_name: str) -> Iterator[tuple[str, str, str]]:
             change = " (deleted)" if is_deleted else " (new)" if old_name == "/dev/null" else ""
             if name != known_name or change:
                 yield "", BOLD, name + change
-        elif not text.startswith(("diff --git ", "index ")):
+        else:
             yield "", DIM, text
 
 

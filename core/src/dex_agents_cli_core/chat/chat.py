@@ -63,7 +63,7 @@ class Chat(View):
         self.composer.is_turn_open = not state.is_idle
         self._transcript.advance()
         self._asking.advance()
-        return not state.is_idle and not (state.is_parked and self.composer.is_answering)
+        return not state.is_idle and not (state.is_parked and self.composer.ask)
 
     def activity(self) -> list[Line]:
         return self._transcript.activity()
@@ -108,7 +108,9 @@ class Chat(View):
         state = self.session.state
         self.screen.say(f"Session {self.session.id}")
         self.screen.print(await recap(self.session, self.screen.width))
-        if state.is_idle and state.turn and (ended := state.turn.ended) and ended.retryable:
+        if not state.is_idle:
+            self.screen.say("The last turn is not over, and goes on.")
+        elif state.turn and (ended := state.turn.ended) and ended.retryable:
             self.screen.say(f"The last turn failed: {ended.error}\n/retry tries again.", WARN)
 
     def _show(self, update: e.Entry | e.Live) -> None:

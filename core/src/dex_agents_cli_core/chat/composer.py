@@ -119,10 +119,15 @@ class Composer:
         self._leave_answer()
         self.ask = ask
 
+    @property
+    def waits_for_quiet(self) -> bool:
+        """A draft keeps the keys until Tab, however old it is."""
+        is_offered = self.ask is not None and not self.ask.is_set_aside
+        return is_offered and self.is_drafting and not self.buffer.text
+
     def answer_when_quiet(self) -> None:
-        """Called only with no key unread. A draft keeps the keys until Tab, however old it is."""
-        ask = self.ask
-        if ask and ask.shown_at and self.is_drafting and not (self.buffer.text or ask.is_set_aside):
+        """Called only with no key unread."""
+        if (ask := self.ask) and ask.shown_at and self.waits_for_quiet:
             quiet = time.monotonic() - max(ask.shown_at, self._last_key)
             if quiet >= QUIET_SECONDS and self.intents.empty():
                 self.switch()

@@ -9,7 +9,7 @@ from prompt_toolkit.history import History
 
 from dex_agents_cli_core.encoding import encode_json
 from dex_agents_cli_core.masking import mask
-from dex_agents_cli_core.paths import agents_home
+from dex_agents_cli_core.paths import private_folder
 
 LONGEST_ENTRY = 20_000
 KEPT_BYTES = 250_000
@@ -20,7 +20,7 @@ class InputHistory(History):
 
     def __init__(self) -> None:
         super().__init__()
-        self._path = agents_home() / "history.jsonl"
+        self._path = private_folder() / "history.jsonl"
 
     def load_history_strings(self) -> Iterator[str]:
         with suppress(OSError):

@@ -80,8 +80,8 @@ def fold(line: Line, width: int) -> list[Line]:
         start = 0
         while start < len(text):
             piece = text[start : start + room]
-            while cells(piece) > room:
-                piece = piece[:-1]
+            while (excess := cells(piece) - room) > 0:
+                piece = piece[: -max(excess // 2, 1)]
             if piece:
                 lines[-1].append((style, piece))
                 start, room = start + len(piece), room - cells(piece)

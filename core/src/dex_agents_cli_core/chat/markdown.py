@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import cache, lru_cache
 from itertools import zip_longest
+from typing import Any
 
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode as Node
@@ -128,7 +129,7 @@ def _code(source: str, info: str) -> list[Line]:
 
 
 @cache
-def _token_style(token: tuple[str, ...]) -> str:
+def _token_style(token: Any) -> str:
     return next((style for kind, style in _TOKEN_STYLES if token in kind), "")
 
 

@@ -165,7 +165,7 @@ class Screen(Application[None]):
         wants_more = self.view.advance()
         if self.composer.ask and not self.input.has_unread_keys:
             self.composer.answer_when_quiet()
-        if wants_more or (self.composer.ask and not self.composer.is_answering):
+        if wants_more or self.composer.waits_for_quiet:
             loop = asyncio.get_running_loop()
             self._next_frame = loop.call_later(FRAME_SECONDS, self.invalidate)
         if self._unprinted:
@@ -231,7 +231,8 @@ class Screen(Application[None]):
 
 
 def _joined(lines: list[Line]) -> StyleAndTextTuples:
-    return [fragment for line in lines for fragment in (("", "\n"), *line)][1:]
+    parts: StyleAndTextTuples = [part for line in lines for part in (("", "\n"), *line)]
+    return parts[1:]
 
 
 @cache

@@ -155,6 +155,8 @@ class Transcript:
                 self._note(f"Summarized {whose} conversation so far, to make room.")
             case e.Reminder(source="instructions") if event.path:
                 self._note(f"Following the instructions in {event.path}")
+            case e.Rewound() if not self.session.ownership:
+                self._note("The other command took the conversation back to an earlier turn.")
             case e.TurnEnded():
                 self._show_turn_end(event, entry.at)
 

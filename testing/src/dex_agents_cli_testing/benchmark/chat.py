@@ -5,7 +5,7 @@ import os
 import shutil
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import aclosing, contextmanager
 from functools import partial
 from typing import Any
@@ -41,7 +41,7 @@ def total(items):
 | a | 1 |
 
 """
-_ANSWERS = {
+_ANSWERS: dict[str, Callable[[int], str]] = {
     "mixed Markdown": lambda size: _SECTION * (size // len(_SECTION)),
     "one code block": lambda size: "```python\n" + "total = add(1, 2)  # a sum\n" * (size // 27),
 }
