@@ -19,7 +19,7 @@ from dex_agents_cli_core.tasks import cancel
 from dex_agents_cli_core.text import one_line
 
 START_SECONDS = 60
-LIST_SECONDS = 15
+LIST_SECONDS = 10
 MOST_TOOLS = 5_000
 
 log = logging.getLogger(__name__)
@@ -42,11 +42,12 @@ class Connection:
         return self._ended.is_set()
 
     async def list_tools(self) -> list[ListedTool]:
+        is_running = self._client.done()
         async with _limit(START_SECONDS):
             client = await asyncio.shield(self._client)
         tools: list[ListedTool] = []
         cursor = None
-        async with _limit(min(LIST_SECONDS, self.server.timeout_seconds)):
+        async with _limit(LIST_SECONDS if is_running else START_SECONDS):
             while len(tools) <= MOST_TOOLS:
                 page = await client.list_tools(cursor=cursor)
                 tools += page.tools
@@ -140,6 +141,8 @@ def _failure(error: BaseException) -> ServerFailure:
         if type(cause) is httpx2.RequestError:
             return NoAnswer(f"it answered {cause}")
         return NoAnswer("it closed the connection")
+    if isinstance(error, MCPError) and error.error.message.startswith("Failed to parse"):
+        return NoAnswer("its answer is not valid MCP")
     if isinstance(error, MCPError):
         return ServerError(error.error.code, error.error.message, error.error.data)
     return NoAnswer(one_line(str(error), 300) or type(error).__name__)

@@ -77,7 +77,7 @@ class Link:
             try:
                 tools = await self._list()
             except (ServerFailure, CommandError) as error:
-                self.problem = str(error).rstrip(".")
+                self.problem = one_line(mask(str(error)), 350).rstrip(".")
                 self._retry_at = time.monotonic() + PAUSES[min(self._failures, len(PAUSES) - 1)]
                 self._failures += 1
                 raise NotSent(self.problem) from error

@@ -36,7 +36,8 @@ class UnusableSchema(Exception):
 def portable_parameters(schema: Schema) -> tuple[Schema, dict[str, str]]:
     """The schema, and the server's own name for each argument that had to be renamed."""
     try:
-        top = _one_object(_Rewriter(schema).rewrite(schema, (), 0))
+        rewriter = _Rewriter(schema)
+        top = rewriter.tidy(_one_object(rewriter.rewrite(schema, (), 0)))
     except (AttributeError, TypeError) as error:
         raise UnusableSchema("its schema is not valid JSON Schema") from error
     renamed = {name: _argument_name(name) for name in top["properties"]}
@@ -57,11 +58,9 @@ class _Rewriter:
 
     def rewrite(self, node: Any, inside: tuple[str, ...], depth: int) -> Schema:
         """`inside` holds the references that are being expanded around this node."""
-        self._nodes += 1
+        self._count_node()
         if depth > DEEPEST:
             raise UnusableSchema(f"its schema is nested more than {DEEPEST} levels deep")
-        if self._nodes > MOST_NODES:
-            raise UnusableSchema(f"its schema has more than {MOST_NODES:,} parts")
         if isinstance(node, bool):
             return {}
         result = self._plain(node, inside, depth + 1)
@@ -72,9 +71,34 @@ class _Rewriter:
         options = [*node.get("anyOf", ()), *node.get("oneOf", ())]
         if options:
             result = self._either(result, options, inside, depth + 1)
-        if result.get("type") == "array":
-            result.setdefault("items", {})
         return result
+
+    def tidy(self, rule: Schema) -> Schema:
+        """Merging mixes types and alternatives. Gemini takes one or the other in a node."""
+        self._count_node()
+        kept = {key: rule[key] for key in ("description",) if key in rule}
+        if "anyOf" in rule and "properties" in rule:
+            return self.tidy(_one_object(rule))
+        if "anyOf" in rule:
+            shared = {key: rule[key] for key in rule if key not in ("anyOf", "description")}
+            return kept | {"anyOf": [self.tidy(_both(each, shared)) for each in rule["anyOf"]]}
+        kind = rule.get("type", "")
+        kept |= {key: rule[key] for key in ("type", *_BOUNDS.get(kind, ())) if key in rule}
+        if kind == "string" and "enum" in rule:
+            kept["enum"] = rule["enum"]
+        if kind == "array":
+            kept["items"] = self.tidy(rule.get("items", {}))
+        if kind == "object" and "properties" in rule:
+            kept["properties"] = {
+                name: self.tidy(each) for name, each in rule["properties"].items()
+            }
+            kept |= {key: rule[key] for key in ("required",) if key in rule}
+        return kept
+
+    def _count_node(self) -> None:
+        self._nodes += 1
+        if self._nodes > 2 * MOST_NODES:  # Each is rewritten, then tidied.
+            raise UnusableSchema(f"its schema has more than {MOST_NODES:,} parts")
 
     def _referred(self, reference: str, inside: tuple[str, ...], depth: int) -> Schema:
         if reference in inside or reference == "#":
@@ -98,15 +122,9 @@ class _Rewriter:
         if len(real) < len(options):
             shared = _noted(shared, "May be null.")
         rewritten = [self.rewrite(option, inside, depth) for option in real]
-        if "properties" in shared:
-            return _one_object({**shared, "anyOf": rewritten})
         if len(rewritten) == 1:
             return _both(shared, rewritten[0])
-        if not rewritten or "anyOf" in shared:
-            return shared
-        # Gemini takes no type beside anyOf.
-        outer = {key: shared.pop(key) for key in ("description",) if key in shared}
-        return {**outer, "anyOf": [_both(option, shared) for option in rewritten]}
+        return {**shared, "anyOf": rewritten} if rewritten else shared
 
     def _plain(self, node: Schema, inside: tuple[str, ...], depth: int) -> Schema:
         """All of a node but its references and combinations."""

@@ -11,6 +11,7 @@ from typing import Any
 
 import anyio
 import httpx2
+import msgspec
 from mcp import Client, StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp_types import ToolListChangedNotification
@@ -22,6 +23,11 @@ from dex_agents_cli_core.ties import Tie
 
 LARGEST_EVENT = 64_000_000
 LOGGED_BYTES_A_MINUTE = 64_000
+
+_TOOL_FIELDS: dict[str, type] = {
+    **dict.fromkeys(("name", "title", "description"), str),
+    **dict.fromkeys(("inputSchema", "annotations", "_meta"), dict),
+}
 
 log = logging.getLogger(__name__)
 
@@ -53,14 +59,29 @@ def new_client(
 
 
 async def _forgive_listings(message: Any, call_next: Any) -> Any:
-    """The library would refuse a whole listing over one tool's loose schema."""
+    """The library would refuse a whole listing over one tool's loose entry."""
     result = await call_next(message)
     if message.method == "tools/list":
-        for tool in result.get("tools", ()):
-            tool.pop("outputSchema", None)
-            schema = tool.get("inputSchema")
-            tool["inputSchema"] = {**(schema if isinstance(schema, dict) else {}), "type": "object"}
+        entries = (_only(entry, _TOOL_FIELDS) for entry in result["tools"])
+        result["tools"] = [_well_formed(tool) for tool in entries if "name" in tool]
     return result
+
+
+def _well_formed(tool: dict[str, Any]) -> dict[str, Any]:
+    schema = tool.get("inputSchema", {})
+    try:
+        msgspec.convert(schema.get("properties", {}), dict[str, dict[str, Any] | bool])
+        msgspec.convert(schema.get("required", []), list[str])
+        msgspec.convert(schema.get("$schema", ""), str)
+    except msgspec.ValidationError:
+        schema = {"allOf": [schema]}  # The same rule, where only our own check looks at it.
+    hints = _only(tool.get("annotations"), {"readOnlyHint": bool, "idempotentHint": bool})
+    return tool | {"inputSchema": schema | {"type": "object"}, "annotations": hints}
+
+
+def _only(value: object, kinds: dict[str, type]) -> dict[str, Any]:
+    fields = value if isinstance(value, dict) else {}
+    return {key: fields[key] for key, kind in kinds.items() if isinstance(fields.get(key), kind)}
 
 
 @asynccontextmanager
