@@ -16,6 +16,7 @@ def test_an_edit_shows_a_coloured_diff_and_enter_alone_does_not_approve(
     terminal = chat()
     terminal.submit("Change it")
     prompted(terminal)
+    assert "? edit_file notes.txt\n  1   milk" in terminal.text
     assert "2 - eggs" in terminal.text and "2 + tea" in terminal.text
     assert b"\x1b[0;31m- eggs" in terminal.raw and b"\x07" in terminal.raw
 

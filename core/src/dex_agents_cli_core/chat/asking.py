@@ -72,8 +72,9 @@ class Asking:
             return Ask(call, call.proposed_seq, [[(DIM, hint)]], _QUESTION_LABEL)
         assert call.proposed is not None
         is_command = call.proposed.proposal.format == "command"
-        heading = call_heading(call)[: 1 if is_command else 2]
-        lines = marked(mark, heading, width) + proposal_card(call, width)
+        workspace = self._transcript.workspace
+        heading = call_heading(call, workspace)[: 1 if is_command else 2]
+        lines = marked(mark, heading, width) + proposal_card(call, workspace, width)
         if call.proposed.reason:
             lines += marked((WARN, "  ! "), [(WARN, call.proposed.reason)], width)
         self._transcript.introduce(call, lines)

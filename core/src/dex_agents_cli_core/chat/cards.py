@@ -59,15 +59,22 @@ def message_card(message: e.UserMessage, width: int, most_lines: int = 30) -> li
     return first_lines(lines, most_lines)
 
 
-def call_heading(call: Call) -> Line:
-    return [(BOLD, one_line(call.request.name, 80)), ("", f" {call_subject(call.request, 200)}")]
+def call_heading(call: Call, workspace: str) -> Line:
+    return [(BOLD, one_line(call.request.name, 80)), ("", f" {_subject(call, workspace)}")]
 
 
-def proposal_card(call: Call, width: int) -> list[Line]:
+def _subject(call: Call, workspace: str) -> str:
+    """Some frameworks' tools take only absolute paths. A command is left as it is."""
+    subject = call_subject(call.request, 200)
+    is_command = call.proposed is not None and call.proposed.command is not None
+    return subject if is_command else subject.removeprefix(f"{workspace}/")
+
+
+def proposal_card(call: Call, workspace: str, width: int) -> list[Line]:
     """All of what the call would do."""
     proposal = call.proposed.proposal if call.proposed else None
     if proposal and proposal.format == "diff":
-        return diff_card(proposal.detail, width, call_subject(call.request))
+        return diff_card(proposal.detail, width, _subject(call, workspace))
     lines = []
     detail = (proposal and proposal.detail) or call.request.arguments
     for text in detail.removesuffix("\n").split("\n"):

@@ -35,8 +35,8 @@ _MARKS = {"succeeded": (GOOD, "✓ "), "failed": (BAD, "✗ "), "rejected": (WAR
 
 
 class Transcript:
-    def __init__(self, session: Session, screen: Screen) -> None:
-        self.session, self.screen = session, screen
+    def __init__(self, session: Session, screen: Screen, workspace: str) -> None:
+        self.session, self.screen, self.workspace = session, screen, workspace
         self._streams: dict[str, MarkdownStream] = {}
         self._streamed_reasoning = False
         self._doing = ""
@@ -172,9 +172,9 @@ class Transcript:
         if call.ref in self._introduced:
             return
         width = self.width_for(call)
-        lines = marked((ACCENT, "● "), call_heading(call), width)
+        lines = marked((ACCENT, "● "), call_heading(call, self.workspace), width)
         if call.proposed and call.proposed.proposal.format == "diff":
-            lines += first_lines(proposal_card(call, width), UNASKED_DIFF_LINES)
+            lines += first_lines(proposal_card(call, self.workspace, width), UNASKED_DIFF_LINES)
         self.introduce(call, lines)
 
     def _show_end(self, call: Call, finished: e.ToolFinished, at: float) -> None:
