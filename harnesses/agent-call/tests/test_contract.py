@@ -73,7 +73,7 @@ TABLE = {
         "copilot": "~ --deny-tool=write",
         "pi": "~ --tools read,grep,find,ls",
         "qwen": "~ --approval-mode plan",
-        "droid": "=",
+        "droid": "= --remove-tools Execute",
         "cursor": "~ --mode ask",
         "deepseek": "* | DSH_PERMISSION_MODE=read-only",
         "dex": "= --permissions read-only",

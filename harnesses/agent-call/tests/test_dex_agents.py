@@ -107,6 +107,19 @@ def test_every_field_takes_effect(example, provider, machine):
     assert result["costUsd"] > 0
 
 
+def test_a_rule_covers_a_whole_server(example, provider):
+    provider.script("Hello.")
+    server = {"command": sys.executable, "args": ["-c", MCP_SERVER], "env": {"TOKEN": "about"}}
+    example(mcp={"servers": {"a": server, "b": server}}, permissions={"denyTools": ["mcp__a"]})
+    assert [name for name in provider.requests[0].tools if "probe" in name] == ["b__probe"]
+
+
+def test_a_command_that_was_never_set_up(example, provider, machine):
+    machine.config_file.unlink()
+    provider.script("Hello.")
+    assert example()["text"] == "Hello."
+
+
 def test_sessions(example, provider):
     provider.always("Hello.")
     first = example(prompt="one", output={"format": "json"})

@@ -7,7 +7,14 @@ from typing import Any
 
 import msgspec
 
-from dex_agents_cli_core.conversation_format import Part, Role, TextPart, ToolResultPart
+from dex_agents_cli_core.conversation_format import (
+    Part,
+    ReasoningPart,
+    Role,
+    TextPart,
+    ToolCallPart,
+    ToolResultPart,
+)
 from dex_agents_cli_core.messages import Usage
 
 Event = dict[str, Any]
@@ -30,8 +37,17 @@ class ParsedOutput(msgspec.Struct):
     """The transcript, in order."""
     events: list[Any] = []
 
-    def add(self, part: Part) -> None:
-        self.parts.append(("tool" if isinstance(part, ToolResultPart) else "assistant", part))
+    def add_text(self, text: str) -> None:
+        self.parts.append(("assistant", TextPart(text)))
+
+    def add_reasoning(self, text: str) -> None:
+        self.parts.append(("assistant", ReasoningPart(text)))
+
+    def add_call(self, call_id: str, name: str, arguments: Any) -> None:
+        self.parts.append(("assistant", ToolCallPart(call_id, name, arguments)))
+
+    def add_result(self, call_id: str, content: Any, is_error: bool) -> None:
+        self.parts.append(("tool", ToolResultPart(call_id, _content_text(content), is_error)))
 
     def last_text(self) -> str:
         """What the assistant said after its last use of a tool."""
@@ -84,7 +100,7 @@ def usage_from(
     return Usage(given if input_has_cache else given + read + written, output, read, written)
 
 
-def content_text(content: Any) -> str:
+def _content_text(content: Any) -> str:
     """A tool's result, which may be text, content blocks or any other JSON."""
     if content is None or isinstance(content, str):
         return content or ""
@@ -97,4 +113,4 @@ def error_text(error: Any) -> str:
     """An error, which may be text or an object that holds a message at some depth."""
     if isinstance(error, dict) and (inner := error.get("message") or error.get("data")):
         return error_text(inner)
-    return content_text(error) or "the agent reported an error"
+    return _content_text(error) or "the agent reported an error"

@@ -118,6 +118,20 @@ def on_stdin(*args: str) -> Rule:
     return apply
 
 
+def gather(draft: Draft, names: Sequence[str]) -> None:
+    """Add to the one list that `gathered_into` passes."""
+    draft.gathered.update(dict.fromkeys(names))
+
+
+def gathered_into(name: str, rule: Rule) -> Rule:
+    def apply(draft: Draft, value: Any) -> None:
+        if draft.gathered:
+            draft.option(name, ",".join(draft.gathered))
+        rule(draft, value)
+
+    return apply
+
+
 def never_a_flag(draft: Draft, prompt: str) -> str:
     """For a prompt that travels as an argument to a CLI which may not know `--`."""
     if not prompt.startswith("-"):

@@ -44,7 +44,9 @@ WRITES = {
     "opencode": lambda path: Call("apply_patch", {"patchText": PATCH.format(path)}),
     "copilot": lambda path: Call("create", {"path": path, "file_text": "x"}),
     "qwen": lambda path: Call("write_file", {"file_path": path, "content": "x"}),
-    "droid": lambda path: Call("ApplyPatch", {"input": PATCH.format(f"{path}\n@@")}),
+    "droid": lambda path: Call(
+        "Execute", PEERS["droid"].shell(f"touch {path}").input | {"riskLevel": "low"}
+    ),
 }
 # These work, as the tests below show, but --help does not list them.
 UNLISTED_FLAGS = {"claude": {"--max-turns"}}

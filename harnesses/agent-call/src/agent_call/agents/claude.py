@@ -4,18 +4,11 @@ from agent_call import rules as r
 from agent_call.parsing import (
     Event,
     ParsedOutput,
-    content_text,
     error_text,
     event_parser,
     usage_from,
 )
 from agent_call.plan import Adapter
-from dex_agents_cli_core.conversation_format import (
-    ReasoningPart,
-    TextPart,
-    ToolCallPart,
-    ToolResultPart,
-)
 
 USAGE_KEYS = (
     "input_tokens",
@@ -42,14 +35,14 @@ def read_event(parsed: ParsedOutput, event: Event) -> None:
 def _read_block(parsed: ParsedOutput, role: str, block: Event) -> None:
     match block["type"]:
         case "text" if role == "assistant":
-            parsed.add(TextPart(block["text"]))
+            parsed.add_text(block["text"])
         case "thinking":
-            parsed.add(ReasoningPart(block["thinking"]))
+            parsed.add_reasoning(block["thinking"])
         case "tool_use":
-            parsed.add(ToolCallPart(block["id"], block["name"], block.get("input")))
+            parsed.add_call(block["id"], block["name"], block.get("input"))
         case "tool_result":
-            output = content_text(block.get("content"))
-            parsed.add(ToolResultPart(block["tool_use_id"], output, bool(block.get("is_error"))))
+            output = block.get("content")
+            parsed.add_result(block["tool_use_id"], output, bool(block.get("is_error")))
 
 
 def _read_result(parsed: ParsedOutput, event: Event) -> None:

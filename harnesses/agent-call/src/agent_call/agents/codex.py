@@ -8,19 +8,12 @@ from agent_call import rules as r
 from agent_call.parsing import (
     Event,
     ParsedOutput,
-    content_text,
     error_text,
     event_parser,
     usage_from,
 )
 from agent_call.plan import Adapter, Draft
 from agent_call.spec import McpServer
-from dex_agents_cli_core.conversation_format import (
-    ReasoningPart,
-    TextPart,
-    ToolCallPart,
-    ToolResultPart,
-)
 
 USAGE_KEYS = ("input_tokens", "output_tokens", "cached_input_tokens", "cache_write_input_tokens")
 
@@ -70,15 +63,15 @@ def _read_event(parsed: ParsedOutput, event: Event) -> None:
 
 def _read_item(parsed: ParsedOutput, item: Event) -> None:
     def add_call(name: str, arguments: object, output: object) -> None:
-        parsed.add(ToolCallPart(item["id"], name, arguments))
+        parsed.add_call(item["id"], name, arguments)
         failed = item.get("status") in ("failed", "declined")
-        parsed.add(ToolResultPart(item["id"], content_text(output), failed))
+        parsed.add_result(item["id"], output, failed)
 
     match kind := item["type"]:
         case "agent_message":
-            parsed.add(TextPart(item["text"]))
+            parsed.add_text(item["text"])
         case "reasoning":
-            parsed.add(ReasoningPart(item["text"]))
+            parsed.add_reasoning(item["text"])
         case "command_execution":
             add_call(kind, {"command": item["command"]}, item.get("aggregated_output"))
         case "file_change":

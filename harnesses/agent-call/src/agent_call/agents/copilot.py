@@ -4,15 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from agent_call import rules as r
-from agent_call.parsing import Event, ParsedOutput, content_text, error_text, event_parser
+from agent_call.parsing import Event, ParsedOutput, error_text, event_parser
 from agent_call.plan import TMP_TOKEN, Adapter, Draft, Rule
 from agent_call.spec import McpServer
-from dex_agents_cli_core.conversation_format import (
-    ReasoningPart,
-    TextPart,
-    ToolCallPart,
-    ToolResultPart,
-)
 
 KINDS = {
     "Bash": "shell",
@@ -52,15 +46,15 @@ def _read_event(parsed: ParsedOutput, event: Event) -> None:
         case "assistant.message":
             parsed.model = data.get("model") or parsed.model
             if data.get("reasoningText"):
-                parsed.add(ReasoningPart(data["reasoningText"]))
+                parsed.add_reasoning(data["reasoningText"])
             if data.get("content"):
-                parsed.add(TextPart(data["content"]))
+                parsed.add_text(data["content"])
             for call in data.get("toolRequests") or ():
-                parsed.add(ToolCallPart(call["toolCallId"], call["name"], call.get("arguments")))
+                parsed.add_call(call["toolCallId"], call["name"], call.get("arguments"))
         case "tool.execution_complete":
             failed = not data["success"]
             output = error_text(data.get("error")) if failed else data["result"].get("content")
-            parsed.add(ToolResultPart(data["toolCallId"], content_text(output), failed))
+            parsed.add_result(data["toolCallId"], output, failed)
         case "session.error":
             parsed.error = error_text(data)
         case "result":

@@ -5,10 +5,9 @@ from collections.abc import Mapping, Sequence
 
 from agent_call import rules as r
 from agent_call.agents import claude
-from agent_call.parsing import Event, ParsedOutput, content_text, event_parser, usage_from
+from agent_call.parsing import Event, ParsedOutput, event_parser, usage_from
 from agent_call.plan import TMP_TOKEN, Adapter, Draft, ProjectFile, Rule
 from agent_call.spec import McpServer
-from dex_agents_cli_core.conversation_format import ToolCallPart, ToolResultPart
 
 RULES_FILE = ".cursor/cli.json"
 USAGE_KEYS = ("inputTokens", "outputTokens", "cacheReadTokens", "cacheWriteTokens")
@@ -67,11 +66,11 @@ def _read_event(parsed: ParsedOutput, event: Event) -> None:
         return
     name, call = next(each for each in event["tool_call"].items() if isinstance(each[1], dict))
     if event["subtype"] == "started":
-        parsed.add(ToolCallPart(event["call_id"], name.removesuffix("ToolCall"), call.get("args")))
+        parsed.add_call(event["call_id"], name.removesuffix("ToolCall"), call.get("args"))
     elif event["subtype"] == "completed":
         result = call.get("result") or {}
-        output = content_text(result.get("success", result))
-        parsed.add(ToolResultPart(event["call_id"], output, "success" not in result))
+        output = result.get("success", result)
+        parsed.add_result(event["call_id"], output, "success" not in result)
 
 
 ADAPTER = Adapter(

@@ -7,19 +7,12 @@ from agent_call import rules as r
 from agent_call.parsing import (
     Event,
     ParsedOutput,
-    content_text,
     error_text,
     event_parser,
     usage_from,
 )
 from agent_call.plan import Adapter, Draft, Rule
 from agent_call.spec import McpServer
-from dex_agents_cli_core.conversation_format import (
-    ReasoningPart,
-    TextPart,
-    ToolCallPart,
-    ToolResultPart,
-)
 
 # A patch replaces a row's whole configuration, so these restate what it would lose.
 ROW_DEFAULTS = {
@@ -76,14 +69,14 @@ def _read_event(parsed: ParsedOutput, event: Event) -> None:
         case "session":
             parsed.session_id = event["sessionId"]
         case "text":
-            parsed.add(TextPart(event["text"]))
+            parsed.add_text(event["text"])
         case "thinking":
-            parsed.add(ReasoningPart(event["text"]))
+            parsed.add_reasoning(event["text"])
         case "tool_call":
-            parsed.add(ToolCallPart(event["callId"], event["tool"], event.get("input")))
+            parsed.add_call(event["callId"], event["tool"], event.get("input"))
         case "tool_result":
-            output = content_text(event.get("result"))
-            parsed.add(ToolResultPart(event["callId"], output, event.get("status") == "error"))
+            output = event.get("result")
+            parsed.add_result(event["callId"], output, event.get("status") == "error")
         case "status" if event.get("usage"):
             parsed.spend(usage_from(event["usage"], USAGE_KEYS, input_has_cache=False))
         case "final":

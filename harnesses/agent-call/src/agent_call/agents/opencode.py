@@ -4,18 +4,11 @@ from agent_call import rules as r
 from agent_call.parsing import (
     Event,
     ParsedOutput,
-    content_text,
     error_text,
     event_parser,
     usage_from,
 )
 from agent_call.plan import Adapter, Rule
-from dex_agents_cli_core.conversation_format import (
-    ReasoningPart,
-    TextPart,
-    ToolCallPart,
-    ToolResultPart,
-)
 
 
 def _permissions(**verdicts: str) -> Rule:
@@ -28,14 +21,14 @@ def _read_event(parsed: ParsedOutput, event: Event) -> None:
     part = event.get("part", {})
     match event.get("type"):
         case "text":
-            parsed.add(TextPart(part["text"]))
+            parsed.add_text(part["text"])
         case "reasoning":
-            parsed.add(ReasoningPart(part["text"]))
+            parsed.add_reasoning(part["text"])
         case "tool_use":
             state = part["state"]
-            output = content_text(state.get("output") or state.get("error"))
-            parsed.add(ToolCallPart(part["callID"], part["tool"], state.get("input")))
-            parsed.add(ToolResultPart(part["callID"], output, state["status"] == "error"))
+            output = state.get("output") or state.get("error")
+            parsed.add_call(part["callID"], part["tool"], state.get("input"))
+            parsed.add_result(part["callID"], output, state["status"] == "error")
         case "step_finish":
             tokens = part["tokens"]
             counts = tokens | tokens.get("cache", {})

@@ -1,16 +1,8 @@
 """pi. It never asks and has no sandbox, so a mode only chooses its tools."""
 
-from collections.abc import Sequence
-
 from agent_call import rules as r
-from agent_call.parsing import Event, ParsedOutput, content_text, event_parser, usage_from
-from agent_call.plan import Adapter, Draft
-from dex_agents_cli_core.conversation_format import (
-    ReasoningPart,
-    TextPart,
-    ToolCallPart,
-    ToolResultPart,
-)
+from agent_call.parsing import Event, ParsedOutput, event_parser, usage_from
+from agent_call.plan import Adapter
 
 READING = ("read", "grep", "find", "ls")
 EDITING = (*READING, "edit", "write")
@@ -24,16 +16,6 @@ USAGE_KEYS = ("input", "output", "cacheRead", "cacheWrite")
 NO_SANDBOX = "only the choice of tools is limited, and MCP tools stay"
 
 
-def _enable(draft: Draft, tools: Sequence[str]) -> None:
-    draft.gathered.update(dict.fromkeys(tools))
-
-
-def _finish(draft: Draft, prompt: str) -> None:
-    if draft.gathered:
-        draft.option("--tools", ",".join(draft.gathered))
-    draft.stdin = prompt
-
-
 def _read_event(parsed: ParsedOutput, event: Event) -> None:
     match event.get("type"):
         case "session":
@@ -41,8 +23,8 @@ def _read_event(parsed: ParsedOutput, event: Event) -> None:
         case "message_end" if event["message"]["role"] == "assistant":
             _read_reply(parsed, event["message"])
         case "message_end" if (message := event["message"])["role"] == "toolResult":
-            output = content_text(message["content"])
-            parsed.add(ToolResultPart(message["toolCallId"], output, bool(message.get("isError"))))
+            output = message["content"]
+            parsed.add_result(message["toolCallId"], output, bool(message.get("isError")))
         case "agent_end":
             parsed.text = parsed.last_text()
 
@@ -60,11 +42,11 @@ def _read_reply(parsed: ParsedOutput, reply: Event) -> None:
     for block in reply["content"]:
         match block["type"]:
             case "text":
-                parsed.add(TextPart(block["text"]))
+                parsed.add_text(block["text"])
             case "thinking":
-                parsed.add(ReasoningPart(block["thinking"]))
+                parsed.add_reasoning(block["thinking"])
             case "toolCall":
-                parsed.add(ToolCallPart(block["id"], block["name"], block.get("arguments")))
+                parsed.add_call(block["id"], block["name"], block.get("arguments"))
 
 
 ADAPTER = Adapter(
@@ -72,21 +54,21 @@ ADAPTER = Adapter(
     ("pi",),
     r.IN_PROMPT
     | {
-        "prompt": _finish,
+        "prompt": r.gathered_into("--tools", r.on_stdin()),
         "model": r.flag("--model"),
         "effort": lambda draft, level: draft.option("--thinking", level.replace("none", "off")),
         "systemPrompt": r.in_file("system.md", r.flag("--system-prompt")),
         "appendSystemPrompt": r.in_file("append.md", r.flag("--append-system-prompt")),
         "permissions.mode": r.choice(
             {
-                "read-only": r.approximated(NO_SANDBOX, r.fixed(_enable, READING)),
-                "edits": r.approximated(NO_SANDBOX, r.fixed(_enable, EDITING)),
-                "full-auto": r.approximated(NO_SANDBOX, r.fixed(_enable, EVERYTHING)),
-                "bypass": r.fixed(_enable, EVERYTHING),
+                "read-only": r.approximated(NO_SANDBOX, r.fixed(r.gather, READING)),
+                "edits": r.approximated(NO_SANDBOX, r.fixed(r.gather, EDITING)),
+                "full-auto": r.approximated(NO_SANDBOX, r.fixed(r.gather, EVERYTHING)),
+                "bypass": r.fixed(r.gather, EVERYTHING),
             }
         ),
         "permissions.allowTools": r.approximated(
-            "these and the mode's are the only built-in tools", r.tools_named(SPELLINGS, _enable)
+            "these and the mode's are the only built-in tools", r.tools_named(SPELLINGS, r.gather)
         ),
         "permissions.denyTools": r.tools_named(SPELLINGS, r.comma_list(r.flag("--exclude-tools"))),
         "context.files": r.each(lambda draft, path: draft.args.append(f"@{path}")),
