@@ -23,8 +23,7 @@ def provider() -> Iterator[Provider]:
 
     with Provider() as provider:
         yield provider
-    if provider.refusals:
-        pytest.fail("The provider refused:\n" + "\n".join(provider.refusals), pytrace=False)
+    provider.assert_no_refusals()
 
 
 @pytest.fixture

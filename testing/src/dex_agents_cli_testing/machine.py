@@ -2,10 +2,11 @@
 
 import os
 import secrets
+import shutil
 import socket
 import subprocess
 import sysconfig
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from dex_agents_cli_testing.terminal import Terminal
 
 _INHERITED = ("USER", "LOGNAME", "TMPDIR", "PLAYWRIGHT_BROWSERS_PATH")
+WARM_PROCESS = "dex_agents_cli_core.models.warm.server"
 
 
 class Launch(TypedDict, total=False):
@@ -51,7 +53,6 @@ class Machine:
         self.home = self.root / "home"
         self.workspace = self.home / "dex-agent-workspace"
         self.agents_home = self.home / ".dex" / "agents"
-        self.workspace.mkdir(parents=True)
         self.web_port, self.dex_port = free_port(), free_port()
         self.env = {
             **{name: os.environ[name] for name in _INHERITED if name in os.environ},
@@ -64,6 +65,10 @@ class Machine:
             "DEX_AGENTS_DEX_PORT": str(self.dex_port),
             "DEX_AGENTS_WARM": str(int(warm)),
         }
+        self._move_in()
+
+    def _move_in(self) -> None:
+        self.workspace.mkdir(parents=True)
         self._settings: dict[str, Any] = {"connectors": {"enabled": []}}
         self._started: list[Running | Terminal] = []
         self.configure()
@@ -135,28 +140,40 @@ class Machine:
         events = (entry["event"] for entry in self.entries(session_id))
         return [event for event in events if type in (None, event["type"])]
 
-    def processes(self) -> list[psutil.Process]:
-        """The live processes that this machine started, directly or not."""
+    def processes(self, but: Collection[str] = ()) -> list[psutil.Process]:
+        """The live processes that this machine started, less those with a word of `but`."""
         found = []
         for process in psutil.process_iter():
             with suppress(psutil.Error, OSError):
                 ours = process.environ().get("HOME") == str(self.home)
-                if ours and process.pid != os.getpid():
+                if ours and process.pid != os.getpid() and not {*but} & {*process.cmdline()}:
                     found.append(process)
         return found
 
-    def assert_no_processes(self, timeout: float = 20) -> None:
+    def assert_no_processes(self, timeout: float = 20, *, but: Collection[str] = ()) -> None:
         """A process that is on its way out gets time to go."""
 
         def left() -> str:
-            details = [process.as_dict(["pid", "cmdline"]) for process in self.processes()]
+            details = [process.as_dict(["pid", "cmdline"]) for process in self.processes(but)]
             return f"these processes to end: {details}"
 
-        wait_until(lambda: not self.processes(), left, timeout)
+        wait_until(lambda: not self.processes(but), left, timeout)
 
-    def close(self) -> None:
+    def reset(self) -> None:
+        """Make the machine as new, except that its warm process goes on."""
+        self.close(but=[WARM_PROCESS])
+        kept = {self.agents_home.parent, self.agents_home, self.agents_home / "warm"}
+        for folder in (self.home, self.agents_home.parent, self.agents_home):
+            for path in {*folder.iterdir()} - kept:
+                if path.is_dir() and not path.is_symlink():
+                    shutil.rmtree(path)
+                else:
+                    path.unlink()
+        self._move_in()
+
+    def close(self, but: Collection[str] = ()) -> None:
         def kill_remaining() -> bool:
-            remaining = self.processes()
+            remaining = self.processes(but)
             for process in remaining:
                 with suppress(psutil.NoSuchProcess):
                     process.kill()

@@ -1,6 +1,6 @@
 """Each command on each wire that it speaks, and how it spells the everyday tool calls."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dex_agents_cli_testing.provider import Call, WireName
@@ -12,14 +12,25 @@ class ToolNames:
     write: str = "write_file"
     edit: str = "edit_file"
     shell: str = "run_shell_command"
+    search: str = "search_files"
     path: str = "path"
     old: str = "old_text"
     new: str = "new_text"
+    timeout: str = "timeout_seconds"
+    ticks_per_second: int = 1
 
 
-_NATIVE_ARGUMENTS = {"path": "file_path", "old": "old_string", "new": "new_string"}
-_CLAUDE = ToolNames("Read", "Write", "Edit", "Bash", **_NATIVE_ARGUMENTS)
-_DEEP_AGENTS = ToolNames(shell="execute", **_NATIVE_ARGUMENTS)
+_NATIVE = ToolNames(path="file_path", old="old_string", new="new_string", timeout="timeout")
+_CLAUDE = replace(
+    _NATIVE,
+    read="Read",
+    write="Write",
+    edit="Edit",
+    shell="Bash",
+    search="Grep",
+    ticks_per_second=1000,
+)
+_DEEP_AGENTS = replace(_NATIVE, shell="execute", search="grep")
 
 
 @dataclass(frozen=True)
@@ -58,8 +69,15 @@ class Target:
         names = self.tools
         return Call(names.edit, {names.path: str(path), names.old: old, names.new: new})
 
-    def shell(self, command: str) -> Call:
-        return Call(self.tools.shell, {"command": command})
+    def shell(self, command: str, seconds: int | None = None) -> Call:
+        limit = {self.tools.timeout: seconds * self.tools.ticks_per_second} if seconds else {}
+        return Call(self.tools.shell, {"command": command, **limit})
+
+    def search(self, pattern: str) -> Call:
+        return Call(self.tools.search, {"pattern": pattern})
+
+    def task(self, description: str) -> Call:
+        return Call("task", {"description": description})
 
 
 _GPT, _OPUS, _FLASH = "gpt-5.2", "claude-opus-5-5", "gemini-3.5-flash"

@@ -59,6 +59,13 @@ class Provider:
         self.validate = validate
         self.keep_bodies = keep_bodies
         """False forgets each body once it is answered, so a long run stays small."""
+        self._lock = threading.Lock()
+        self.reset()
+        self._listener = Listener(self._serve)
+        self.url = f"http://127.0.0.1:{self._listener.server_address[1]}"
+
+    def reset(self) -> None:
+        """Forget the script and the requests, and keep the address."""
         self.context_window: int | None = None
         self.image_limits: ImageLimits | None = None
         """In place of each provider's real limits."""
@@ -71,9 +78,6 @@ class Provider:
         """Why requests were refused, a script that ran out or raised included."""
         self._steps: deque[Step] = deque()
         self._standing: Step | None = None
-        self._lock = threading.Lock()
-        self._listener = Listener(self._serve)
-        self.url = f"http://127.0.0.1:{self._listener.server_address[1]}"
 
     def script(self, *steps: Step) -> None:
         """Queue answers. Each is used once, in order."""
@@ -96,6 +100,9 @@ class Provider:
         """Claim the refusals that a test expects, so that the fixture does not fail it."""
         taken, self.refusals = self.refusals, []
         return taken
+
+    def assert_no_refusals(self) -> None:
+        assert not self.refusals, "The provider refused:\n" + "\n".join(self.refusals)
 
     @property
     def environment(self) -> dict[str, str]:
