@@ -1,5 +1,6 @@
 """Runs one subcommand, and turns whatever ends it into one line and an exit code."""
 
+import errno
 import gc
 import io
 import os
@@ -32,7 +33,8 @@ def run_command(spec: HarnessSpec) -> NoReturn:
     except BrokenPipeError:
         code = 128 + signal.SIGPIPE
     except Exception as error:
-        code = _report(spec, error)
+        hung_up = isinstance(error, OSError) and error.errno == errno.EIO and not error.filename
+        code = 128 + signal.SIGHUP if hung_up else _report(spec, error)
     for stream in (sys.stdout, sys.stderr):
         with suppress(OSError):
             stream.flush()
