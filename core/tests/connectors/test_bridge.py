@@ -15,6 +15,7 @@ import pytest
 from dex_agents_cli_core.connectors import link
 from dex_agents_cli_core.paths import media_file
 from dex_agents_cli_testing.fake_mcp import Die, FakeMcp, RpcError
+from dex_agents_cli_testing.waiting import wait_until
 
 READS = {"readOnlyHint": True}
 
@@ -31,7 +32,7 @@ def hang():
 
 
 def test_a_call_goes_and_comes_back(bridge, fake, entry):
-    fake.tool("add", lambda call: call.progress("adding") or str(sum(call.arguments.values())))
+    fake.tool("add", lambda call: str(sum(call.arguments.values())))
     bridge.open(mcp_servers={"math": entry})
     assert bridge.call("math__add", {"a": 1, "b": 2}).text == "3"
     assert fake.calls[0].meta.keys() == {"progressToken"}
@@ -114,7 +115,8 @@ def test_each_kind_of_content(bridge, fake):
     assert [media_file(image.sha256).read_bytes() for image in result.images] == [png.getvalue()]
     assert result.text.count("[Left out") == 2
     assert result.text.endswith("file:///a:\ninside\n[b](file:///b)")
-    assert ((data := bridge.call("s__data")).text, data.status) == ('{"n": "é"}', "failed")
+    result = bridge.call("s__data")
+    assert (result.text, result.status) == ('{"n": "é"}', "failed")
 
 
 @pytest.mark.parametrize(("code", "status"), [(-32602, "failed"), (-32603, "outcome_unknown")])
@@ -140,8 +142,8 @@ def test_a_call_that_kills_the_server_is_not_sent_again(bridge, fake, entry):
 def test_a_process_that_died_while_idle_is_started_again(bridge, fake):
     fake.tool("t")
     bridge.open(mcp_servers={"s": fake.over_stdio})
-    os.kill(pid := fake.starts[0]["pid"], signal.SIGKILL)
-    bridge.until(lambda: not psutil.pid_exists(pid))
+    os.kill(fake.starts[0]["pid"], signal.SIGKILL)
+    bridge.until(lambda: bridge.source.servers.catalogs[0].link._connection.is_over)
     assert (bridge.call("s__t").status, len(fake.starts)) == ("succeeded", 2)
 
 
@@ -195,6 +197,7 @@ def test_a_frozen_process_is_replaced(bridge, fake, monkeypatch):
 def test_progress_is_shown(bridge, fake):
     def work(call):
         call.progress("halfway")
+        wait_until(lambda: bridge.reports)
         return "done"
 
     fake.tool("t", work)
@@ -264,3 +267,28 @@ def test_a_write_never_sends_the_mask_of_a_secret(bridge, fake):
     fake.tool("t")
     bridge.open(mcp_servers={"s": fake.over_http})
     assert (bridge.call("s__t", {"v": "[masked:API_KEY]"}).status, fake.calls) == ("failed", [])
+
+
+_NEWEST_ONLY = """
+from mcp import MCPError
+from mcp.server.mcpserver import MCPServer
+
+async def no_handshake(context, call_next):
+    if context.method == "initialize":
+        raise MCPError(-32601, "Method not found")
+    return await call_next(context)
+
+server = MCPServer("new", middleware=[no_handshake])
+
+@server.tool()
+def double(number: int) -> int:
+    return number * 2
+
+server.run()
+"""
+
+
+def test_a_server_with_no_handshake_is_reached_by_the_newer_protocol(bridge):
+    bridge.open(mcp_servers={"s": {"command": sys.executable, "args": ["-c", _NEWEST_ONLY]}})
+    bridge.wait(bridge.source.servers.catalogs[0].link.settle(patient=True))
+    assert bridge.call("s__double", {"number": 21}).text == "42"

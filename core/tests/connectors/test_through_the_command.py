@@ -3,6 +3,7 @@ import io
 import json
 import os
 import signal
+import threading
 
 import PIL.Image
 import pytest
@@ -146,6 +147,15 @@ def test_a_stdio_server_gets_no_provider_key_and_dies_with_us(machine, provider,
     assert provider.requests[-1].results[0].text == "has [masked:MY_TOKEN]"
 
 
+def test_reads_of_one_reply_run_together(machine, provider, fake):
+    together = threading.Barrier(8, timeout=90)
+    fake.connector_tool("get", "aa/b/get", "read", lambda call: f"{together.wait()} arrived")
+    machine.configure(connectors={"mcp": fake.url})
+    provider.script([Call("get")] * 8, "Done.")
+    machine.ask("Go.")
+    assert len({result.text for result in provider.requests[-1].results}) == 8
+
+
 def test_a_default_run_loads_and_starts_nothing(machine, provider):
     machine.configure(connectors=None)
     provider.script("Hello.")
@@ -219,3 +229,22 @@ def test_the_subcommand_lists_connections_and_tools(bundled, machine, fake):
     fake.stop()
     listed = json.loads(machine.run("connectors", "--output", "json").expect(1).stdout)
     assert (len(listed["tools"]), listed["unmet"]) == (2, ["gmail"])
+
+
+def test_a_command_that_prints_the_credentials_gets_masks(bundled, machine, provider, target):
+    bundled.add_slack()
+    machine.configure(connectors={"enabled": []})
+    provider.script(target.shell(f"cat {bundled.file}"), "Done.")
+    machine.ask("Go.", *BYPASS)
+    assert '"token":"[masked:SLACK_TOKEN]"' in provider.requests[-1].results[0].text
+
+
+def test_a_chat_opens_the_page_for_a_missing_connection(stopped, machine):
+    browser = machine.file("browser", '#!/bin/sh\necho "$1" > "$0.url"\n')
+    browser.chmod(0o700)
+    machine.configure(connectors={"enabled": ["slack"]})
+    chat = machine.terminal(env={"BROWSER": str(browser), "DEX_AGENTS_OPEN_BROWSER": None})
+    chat.wait_for("There is no Connector tool for slack")
+    opened = browser.with_suffix(".url")
+    url = wait_until(lambda: opened.exists() and opened.read_text())
+    assert url.startswith(f"{stopped.http.base_url}/v1/connectors#code=")

@@ -4,11 +4,12 @@ Every run imports this. The rest of the bridge loads only when there is a server
 """
 
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import aclosing, asynccontextmanager
+from contextlib import aclosing, asynccontextmanager, suppress
 from typing import TYPE_CHECKING
 
 from dex_agents_cli_core.config.model import Config
 from dex_agents_cli_core.connectors.contract import connections_stamp
+from dex_agents_cli_core.errors import CommandError
 from dex_agents_cli_core.tools.base import Tool
 
 if TYPE_CHECKING:
@@ -50,10 +51,17 @@ class RemoteTools:
 
     def _notice_connections(self) -> None:
         """Someone may authorize or remove a connection at any time."""
-        if self._config.connectors_enabled != () and (stamp := connections_stamp()) != self._stamp:
-            self._stamp = stamp
-            if self._config.server == "auto" or self._config.connectors_mcp != "auto":
-                self.servers.expect_connectors()
+        if (stamp := connections_stamp()) == self._stamp:
+            return
+        from dex_agents_cli_core.connectors.connections import load_connections
+
+        self._stamp, config = stamp, self._config
+        with suppress(CommandError):  # The server reports a broken file.
+            for connection in load_connections().values():
+                connection.protect()  # In case a command prints the file.
+        has_server = config.server == "auto" or config.connectors_mcp != "auto"
+        if has_server and config.connectors_enabled != ():
+            self.servers.expect_connectors()
 
 
 @asynccontextmanager

@@ -9,12 +9,12 @@ from mcp.server.lowlevel import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 
 from dex_agents_cli_core.connectors import contract
-from dex_agents_cli_core.errors import CommandError
-from dex_agents_cli_core.server.connectors.connections import (
+from dex_agents_cli_core.connectors.connections import (
     DEFAULT_NAME,
     Connection,
     load_connections,
 )
+from dex_agents_cli_core.errors import CommandError
 from dex_agents_cli_core.server.connectors.registry import Registry
 from dex_agents_cli_core.server.connectors.running import Offer, Outcome
 from dex_agents_cli_core.tasks import in_background

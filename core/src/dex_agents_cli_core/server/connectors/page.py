@@ -11,9 +11,9 @@ import msgspec
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
+from dex_agents_cli_core.connectors import connections
+from dex_agents_cli_core.connectors.connections import Connection, load_connections
 from dex_agents_cli_core.errors import UsageError
-from dex_agents_cli_core.server.connectors import connections
-from dex_agents_cli_core.server.connectors.connections import Connection, load_connections
 from dex_agents_cli_core.server.connectors.kit import Connector, Expired, SignIn
 from dex_agents_cli_core.server.connectors.registry import Registry
 from dex_agents_cli_core.server.connectors.running import explain, use
@@ -163,6 +163,8 @@ def _connection_from(form: Form, connector: Connector) -> Connection:
 
 
 def _check_and_save(connector: Connector, connection: Connection) -> None:
+    public = tuple(field.name for field in connector.fields if not field.secret)
+    connection = msgspec.structs.replace(connection, public=public)
     account = use(connector, connection, connector.check) if connector.fields else ""
     connections.save(msgspec.structs.replace(connection, account=one_line(account, 200)))
 

@@ -12,10 +12,10 @@ from typing import Any, Literal, TypeVar
 import msgspec
 
 from dex_agents_cli_core.connectors import contract
+from dex_agents_cli_core.connectors.connections import Connection, mark
 from dex_agents_cli_core.encoding import encode_json
-from dex_agents_cli_core.masking import mask, protect_value
+from dex_agents_cli_core.masking import mask
 from dex_agents_cli_core.server.connectors import ledger
-from dex_agents_cli_core.server.connectors.connections import Connection, mark
 from dex_agents_cli_core.server.connectors.kit import (
     Connector,
     Expired,
@@ -103,11 +103,7 @@ def use(connector: Connector, connection: Connection, function: Callable[..., T]
     """Call one of a connector's functions, and note whether the credentials still work."""
     if missing := connector.what_to_install():
         raise Refused(missing)
-    public = {field.name for field in connector.fields if not field.secret}
-    for name in connection.credentials.keys() - public:
-        protect_value(
-            f"{connector.id}_{name}".upper().replace("-", "_"), connection.credentials[name]
-        )
+    connection.protect()
     try:
         value = _patiently(partial(function, connection.credentials))
     except Expired as error:

@@ -68,9 +68,10 @@ function row({ id, fields }, { name, account, status }, ask, said) {
         h("strong", {}, `${id}/${name}`), " ",
         h("span", { class: `badge ${TONES[status]}` }, status),
         account && h("p", { class: "muted" }, account)),
-      status === "Expired" && h("button", { class: "primary", onclick: () => ask(name) }, "Authorize again"),
-      h("button", { onclick: test }, "Test"),
-      h("button", { class: "danger", onclick: remove }, fields.length ? "Remove" : "Switch off")),
+      h("div", { class: "row" },
+        status === "Expired" && h("button", { class: "primary", onclick: () => ask(name) }, "Authorize again"),
+        h("button", { onclick: test }, "Test"),
+        h("button", { class: "danger", onclick: remove }, fields.length ? "Remove" : "Switch off"))),
     said.works && h("p", { class: "result", role: "status" }, "It works."),
     problem);
 }

@@ -1,7 +1,8 @@
-"""The authorized connections, with their credentials, in one private file."""
+"""The bundled server's connections, with their credentials, in one private file."""
 
 import fcntl
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -11,6 +12,7 @@ from msgspec.structs import replace
 from dex_agents_cli_core.config.writing import write_atomically
 from dex_agents_cli_core.connectors.contract import connections_file
 from dex_agents_cli_core.errors import CommandError
+from dex_agents_cli_core.masking import protect_value
 from dex_agents_cli_core.paths import private_folder
 
 DEFAULT_NAME = "default"
@@ -20,11 +22,18 @@ class Connection(msgspec.Struct, frozen=True):
     connector: str
     name: str
     credentials: dict[str, str] = {}
+    public: tuple[str, ...] = ()
+    """The credentials that are no secret."""
     account: str = ""
     expired: bool = False
 
     def __str__(self) -> str:
         return f"{self.connector}/{self.name}"
+
+    def protect(self) -> None:
+        for name, value in self.credentials.items():
+            if name not in self.public:
+                protect_value(re.sub(r"\W", "_", f"{self.connector}_{name}".upper()), value)
 
 
 def load_connections() -> dict[str, Connection]:
