@@ -32,9 +32,9 @@ def rows(quick: bool) -> Iterator[Row]:
         yield from _opening(page, 1000 if quick else 10_000, 2 if quick else 7)
 
 
-def _within(limit: int, what: str, ours: float, baseline: float, baseline_name: str) -> Row:
-    what = f"{what} (within {limit} ms)"
-    return Row(what, ours, baseline, baseline_name, max_excess=round(limit - baseline))
+def _within(limit: int, what: str, ours: float, baseline: float, name: str) -> Iterator[Row]:
+    yield Row(what, ours, baseline, name)
+    yield Row(what, ours, limit, "the limit", max_ratio=1)
 
 
 def _decision_and_idling(page: Page, quick: bool) -> Iterator[Row]:
@@ -59,7 +59,9 @@ def _decision_and_idling(page: Page, quick: bool) -> Iterator[Row]:
         starts = [e["at"] for e in machine.entries("s") if e["event"]["type"] == "tool_started"]
         waits = [start * 1000 - ask for start, ask in zip(starts, asked, strict=True)]
         ours, baseline = statistics.median(waits[::2]), statistics.median(waits[1::2])
-        yield _within(100, "From a click to the tool's start", ours, baseline, "sessions approve")
+        yield from _within(
+            100, "From a click to the tool's start", ours, baseline, "sessions approve"
+        )
 
         seconds = 4 if quick else 20
         for what in ("with a session open", "with no page open"):
@@ -98,5 +100,5 @@ def _opening(page: Page, size: int, repeats: int) -> Iterator[Row]:
             opens(few, None, ".session-row"),
             repeats=repeats,
         )
-    yield _within(500, f"Open a session of {size:,} events", long, short, "one of 8 events")
-    yield _within(500, f"Open a list of {size:,} sessions", full, small, "a list of 2")
+    yield from _within(500, f"Open a session of {size:,} events", long, short, "one of 8 events")
+    yield from _within(500, f"Open a list of {size:,} sessions", full, small, "a list of 2")
