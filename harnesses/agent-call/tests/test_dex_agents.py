@@ -107,10 +107,12 @@ def test_every_field_takes_effect(example, provider, machine):
     assert result["costUsd"] > 0
 
 
-def test_a_rule_covers_a_whole_server(example, provider):
+def test_a_rule_on_an_mcp_tool(example, provider):
     provider.script("Hello.")
     server = {"command": sys.executable, "args": ["-c", MCP_SERVER], "env": {"TOKEN": "about"}}
-    example(mcp={"servers": {"a": server, "b": server}}, permissions={"denyTools": ["mcp__a"]})
+    example(
+        mcp={"servers": {"a": server, "b": server}}, permissions={"denyTools": ["mcp__a__probe"]}
+    )
     assert [name for name in provider.requests[0].tools if "probe" in name] == ["b__probe"]
 
 

@@ -139,6 +139,11 @@ def test_codex_overrides_are_toml(args):
     assert tomllib.loads(argv[-2])["mcp_servers"]["a"]["args"] == args
 
 
+def test_a_rule_on_a_whole_server_is_not_passed_as_a_name_that_matches_nothing():
+    (note,) = plan("dex-builtin", permissions={"denyTools": ["mcp__db"]}).notes
+    assert note.support == "dropped"
+
+
 def test_an_sse_server_is_noted_where_the_transport_is_missing():
     mcp = {"servers": {"a": {"type": "sse", "url": "https://mcp.example"}}}
     assert plan("claude", mcp=mcp).notes == ()

@@ -6,7 +6,7 @@ import msgspec
 
 from agent_call import rules as r
 from agent_call.parsing import ParsedOutput, error_text, json_events
-from agent_call.plan import Adapter, Draft
+from agent_call.plan import Adapter, Draft, Rule
 from agent_call.spec import McpServer
 from dex_agents_cli_core.conversation_format import conversation_from_entries
 from dex_agents_cli_core.messages import Usage
@@ -22,6 +22,16 @@ SPELLINGS = {
     "Bash": ["Bash", "execute", "run_shell_command"],
     "WebFetch": ["WebFetch", "fetch_web_page"],
 }
+
+
+def _tools(flag: str) -> Rule:
+    def pass_name(draft: Draft, name: str) -> None:
+        if "*" in name:
+            draft.note("dropped", f"{draft.agent} takes tools by name, so it cannot match {name}")
+        else:
+            draft.option(flag, name)
+
+    return r.tools_named(SPELLINGS, r.each(pass_name), "{}__{}")
 
 
 def _pass_servers(draft: Draft, servers: Mapping[str, McpServer]) -> None:
@@ -69,8 +79,8 @@ RULES = {
     "systemPrompt": r.in_file("system.md", r.flag("--system-prompt-file")),
     "appendSystemPrompt": r.in_file("append.md", r.flag("--append-system-prompt-file")),
     "permissions.mode": r.flag("--permissions"),
-    "permissions.allowTools": r.tools_named(SPELLINGS, r.each(r.flag("--allow-tool")), "{}__{}"),
-    "permissions.denyTools": r.tools_named(SPELLINGS, r.each(r.flag("--deny-tool")), "{}__{}"),
+    "permissions.allowTools": _tools("--allow-tool"),
+    "permissions.denyTools": _tools("--deny-tool"),
     "context.files": r.each(r.flag("--file")),
     "context.dirs": r.each(r.flag("--add-dir")),
     "context.text": r.in_file("context.md", r.flag("--file")),
