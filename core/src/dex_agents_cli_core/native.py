@@ -3,33 +3,28 @@
 It is slow to import, so import it with the framework, never on the way to the prompt.
 """
 
-from dex_agents_cli_core.masking import StreamMasker, mask, tool_environment
-from dex_agents_cli_core.media.store import store_image
-from dex_agents_cli_core.paths import private_folder, session_folder
-from dex_agents_cli_core.processes import run_process
+from dex_agents_cli_core.paths import private_folder
 from dex_agents_cli_core.session.conversation import parse_arguments
 from dex_agents_cli_core.tasks import first_of
 from dex_agents_cli_core.text import clip
 from dex_agents_cli_core.ties import Tie
 from dex_agents_cli_core.tools.arguments import checked, counted, parameter, parameters
 from dex_agents_cli_core.tools.base import Arguments, Tool
-from dex_agents_cli_core.tools.changes import Change, Delete, Edit, Write
-from dex_agents_cli_core.tools.output import Capture, LiveOutput
+from dex_agents_cli_core.tools.changes import Delete, Edit, Write
 from dex_agents_cli_core.tools.reading import (
     PAGE_CHARACTERS,
-    Entry,
     Page,
     list_folder,
     name_as_text,
     read_file,
 )
-from dex_agents_cli_core.tools.search import MOST_MATCHES, Found, Match, find_files, search
+from dex_agents_cli_core.tools.search import MOST_MATCHES, Match, find_files, search
 from dex_agents_cli_core.tools.shell import (
     DEFAULT_SECONDS,
     MOST_SECONDS,
     OUTSIDE_SANDBOX,
     SANDBOX_NOTE,
-    command_line,
+    capture_command,
     describe_exit,
     propose_command,
     run_command,
@@ -45,31 +40,24 @@ __all__ = [
     "PAGE_CHARACTERS",
     "SANDBOX_NOTE",
     "Arguments",
-    "Capture",
-    "Change",
     "Delete",
     "Edit",
-    "Entry",
-    "Found",
-    "LiveOutput",
     "Location",
     "Match",
     "Page",
-    "StreamMasker",
     "Tie",
     "Tool",
     "Workspace",
     "Write",
+    "capture_command",
     "checked",
     "clip",
-    "command_line",
     "counted",
     "describe_exit",
     "fetch_page",
     "find_files",
     "first_of",
     "list_folder",
-    "mask",
     "name_as_text",
     "open_folder",
     "parameter",
@@ -81,9 +69,5 @@ __all__ = [
     "read_file",
     "reporting",
     "run_command",
-    "run_process",
     "search",
-    "session_folder",
-    "store_image",
-    "tool_environment",
 ]

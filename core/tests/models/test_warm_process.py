@@ -72,3 +72,19 @@ def test_it_exits_when_idle_and_can_be_turned_off(machine, provider):
 
     wait_until(lambda: not machine.processes(), "the idle process to exit")
     assert list((machine.agents_home / "warm").iterdir()) == []
+
+
+def test_a_new_environment_on_every_run_does_not_pile_up_processes(machine, provider):
+    provider.always("hi")
+
+    for number in range(9):
+        machine.ask("go", env={"BUILD_NUMBER": str(number)})
+
+    wait_until(lambda: len(warm_processes(machine)) == 6, "the oldest processes to exit")
+
+
+def test_an_endless_reply_fails_the_turn_and_is_not_stored(machine, provider):
+    provider.script(Reply("x" * 9_000_000, chunk_size=100_000, hold=Hold("end")), "short")
+
+    assert "8,000,000 characters" in machine.ask("go", code=1)["error"]
+    assert machine.ask("again", "--continue")["text"] == "short"

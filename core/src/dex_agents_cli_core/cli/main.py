@@ -54,6 +54,10 @@ def _dispatch(spec: HarnessSpec) -> int:
         raise UsageError(f"There is no command {name!r}. To send a message, use -p TEXT.")
     if words and name not in ("sessions", "server"):
         raise UsageError(f"{name} takes no argument {words[0]!r}. To send a message, use -p TEXT.")
+    if arguments.prompt is not None and not arguments.detach:
+        from dex_agents_cli_core.models.warm.launch import start_early
+
+        start_early(spec)
     from dex_agents_cli_core.cli.invocation import Invocation
 
     return Invocation(spec, arguments, words).execute(name)

@@ -1,6 +1,7 @@
 """Checks an image, and shrinks it until every provider accepts it."""
 
 import warnings
+import zlib
 from io import BytesIO
 
 from PIL import Image, ImageOps, UnidentifiedImageError
@@ -10,9 +11,12 @@ LARGEST_BYTES = 3_750_000
 LONGEST_SIDE = 2000
 MOST_PIXELS = 80_000_000
 
+_PNG = b"\x89PNG\r\n\x1a\n"
+
 
 def fit_for_models(data: bytes) -> tuple[bytes, str]:
     """The bytes, untouched if they already fit, and their media type. Raises ValueError."""
+    data = _without_damaged_extras(data)
     too_many_pixels = ValueError(f"it has more than {MOST_PIXELS:,} pixels")
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -37,6 +41,18 @@ def fit_for_models(data: bytes) -> tuple[bytes, str]:
         return png, "image/png"
     opaque = Image.alpha_composite(Image.new("RGBA", smaller.size, "white"), smaller)
     return _saved(opaque.convert("RGB"), "JPEG"), "image/jpeg"
+
+
+def _without_damaged_extras(data: bytes) -> bytes:
+    """Browsers skip an optional PNG chunk whose checksum is wrong. Pillow refuses the file."""
+    if not data.startswith(_PNG):
+        return data
+    kept, start = bytearray(_PNG), len(_PNG)
+    while chunk := data[start : start + 12 + int.from_bytes(data[start : start + 4])]:
+        start += len(chunk)
+        if not chunk[4:5].islower() or zlib.crc32(chunk[4:-4]) == int.from_bytes(chunk[-4:]):
+            kept += chunk
+    return bytes(kept)
 
 
 def _saved(image: Image.Image, kind: str) -> bytes:

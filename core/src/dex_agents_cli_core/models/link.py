@@ -1,13 +1,13 @@
 """One conversation's link to its harness, wherever the framework is loaded."""
 
 import asyncio
-import os
 from collections.abc import Sequence
 
 from dex_agents_cli_core.messages import Assistant, Message, ToolSpec
 from dex_agents_cli_core.models.hosting import load_harness, priced_step
 from dex_agents_cli_core.models.seam import Emit, Harness, HarnessSpec, Route, StepSettings
-from dex_agents_cli_core.models.warm.client import WarmConnection, socket_path
+from dex_agents_cli_core.models.warm.client import WarmConnection
+from dex_agents_cli_core.models.warm.launch import socket_path
 from dex_agents_cli_core.tasks import in_background
 
 
@@ -15,8 +15,7 @@ class ModelLink:
     def __init__(self, spec: HarnessSpec) -> None:
         self._spec = spec
         self._local: asyncio.Future[Harness] | None = None
-        wants_warm = os.environ.get("DEX_AGENTS_WARM") != "0" and not spec.keeps_process
-        path = socket_path(spec) if wants_warm else None
+        path = socket_path(spec)
         self._warm = WarmConnection(spec, path) if path else None
 
     async def native_tools(self) -> Sequence[ToolSpec]:
@@ -27,11 +26,7 @@ class ModelLink:
 
     async def local(self) -> Harness:
         """The harness in this process, which is where every tool runs."""
-        if self._local is None:
-            self._local = asyncio.ensure_future(
-                in_background(lambda: load_harness(self._spec.factory))
-            )
-        return await asyncio.shield(self._local)
+        return await asyncio.shield(self._load())
 
     async def step(
         self,
@@ -42,6 +37,9 @@ class ModelLink:
         emit: Emit,
     ) -> Assistant:
         if self._warm:
+            if any(tool.native for tool in tools):
+                # The first native call needs the framework here too; load it as the model thinks.
+                self._load()
             return await self._warm.step(route, history, tools, settings, emit)
         return await priced_step(await self.local(), route, history, tools, settings, emit)
 
@@ -51,3 +49,9 @@ class ModelLink:
         if self._local and self._local.done() and not self._local.exception():
             await self._local.result().aclose()
         self._local = None
+
+    def _load(self) -> asyncio.Future[Harness]:
+        if self._local is None:
+            loading = in_background(lambda: load_harness(self._spec.factory))
+            self._local = asyncio.ensure_future(loading)
+        return self._local

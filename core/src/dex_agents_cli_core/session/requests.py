@@ -22,6 +22,7 @@ from dex_agents_cli_core.session.session import Session
 FIRST_WAIT_SECONDS = 0.5
 LONGEST_BACKOFF_SECONDS = 30
 LONGEST_RETRY_AFTER_SECONDS = 120
+LONGEST_REPLY = 8_000_000
 
 T = TypeVar("T")
 
@@ -88,12 +89,17 @@ class Requester:
         shown: bool,
     ) -> Assistant:
         clock, patience = asyncio.get_running_loop().time, self.limits.stall_seconds
-        deadline, extended = asyncio.timeout(patience), clock()
+        deadline, extended, size = asyncio.timeout(patience), clock(), 0
 
         def emit(delta: Delta) -> None:
-            nonlocal extended
+            nonlocal extended, size
+            if deadline.expired() or size > LONGEST_REPLY:
+                return
+            if (size := size + len(delta.text)) > LONGEST_REPLY:
+                deadline.reschedule(0)
+                return
             # A new timer for every chunk would cost more than the chunk.
-            if clock() - extended > patience / 20 and not deadline.expired():
+            if clock() - extended > patience / 20:
                 extended = clock()
                 deadline.reschedule(extended + patience)
             if shown and delta.text:
@@ -103,6 +109,10 @@ class Requester:
             async with deadline:
                 return await self.link.step(self.route, history, tools, settings, emit)
         except TimeoutError:
+            if size > LONGEST_REPLY:
+                raise ModelError(
+                    "request", f"the reply passed {LONGEST_REPLY:,} characters"
+                ) from None
             raise ModelError("transient", f"the model sent nothing for {patience:g} s") from None
 
 

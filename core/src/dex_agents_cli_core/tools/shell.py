@@ -1,6 +1,7 @@
 """Shell commands that run to their end."""
 
 import signal
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
@@ -8,7 +9,7 @@ from pathlib import Path
 from dex_agents_cli_core.masking import count_masks, tool_environment
 from dex_agents_cli_core.messages import ToolResult, ToolSpec
 from dex_agents_cli_core.paths import private_folder
-from dex_agents_cli_core.processes import run_process
+from dex_agents_cli_core.processes import Exit, run_process
 from dex_agents_cli_core.tools.arguments import checked, counted, parameter, parameters
 from dex_agents_cli_core.tools.base import Arguments, CallContext, Proposal, Tool, ToolError
 from dex_agents_cli_core.tools.output import Capture, LiveOutput
@@ -57,18 +58,16 @@ def command_line(
     return sandboxed(argv, context.config, context.session_id)
 
 
-async def run_command(
+async def capture_command(
     context: CallContext,
     command: str,
-    timeout_seconds: float = DEFAULT_SECONDS,
-    *,
+    timeout_seconds: float,
+    spill_path: Callable[[str], Path],
     shell: str = "/bin/sh",
-    leave_argument: str = "outside_sandbox",
-) -> ToolResult:
-    """`leave_argument` is what the calling tool names its way out of the sandbox."""
+) -> tuple[Exit, dict[str, str]]:
+    """How it ended, and its bounded stdout and stderr. `spill_path` gets the stream's name."""
     live = LiveOutput(context.report)
-    stdout = Capture(partial(_spill_path, context, "stdout"), live.add)
-    stderr = Capture(partial(_spill_path, context, "stderr"), live.add)
+    captures = {name: Capture(partial(spill_path, name), live.add) for name in ("stdout", "stderr")}
     try:
         with (
             reporting("The command could not start"),
@@ -78,13 +77,27 @@ async def run_command(
                 argv,
                 cwd=context.config.workspace,
                 env=tool_environment(),
-                on_stdout=stdout.feed,
-                on_stderr=stderr.feed,
+                on_stdout=captures["stdout"].feed,
+                on_stderr=captures["stderr"].feed,
                 timeout=timeout_seconds,
             )
     finally:
-        streams = {"stdout": stdout.finish(), "stderr": stderr.finish()}
+        streams = {name: capture.finish() for name, capture in captures.items()}
         live.flush()
+    return outcome, streams
+
+
+async def run_command(
+    context: CallContext,
+    command: str,
+    timeout_seconds: float = DEFAULT_SECONDS,
+    *,
+    shell: str = "/bin/sh",
+    leave_argument: str = "outside_sandbox",
+) -> ToolResult:
+    """`leave_argument` is what the calling tool names its way out of the sandbox."""
+    spill_path = partial(_spill_path, context)
+    outcome, streams = await capture_command(context, command, timeout_seconds, spill_path, shell)
     if outcome.timed_out:
         summary = "timed out"
         lines = [f"Timed out after {counted(round(timeout_seconds), 'second')}, and was ended."]

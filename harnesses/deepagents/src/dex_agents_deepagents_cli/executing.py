@@ -10,14 +10,9 @@ from dex_agents_cli_core.harness import CallContext, ToolResult
 from dex_agents_cli_core.native import (
     DEFAULT_SECONDS,
     SANDBOX_NOTE,
-    Capture,
-    LiveOutput,
-    command_line,
+    capture_command,
     counted,
     describe_exit,
-    reporting,
-    run_process,
-    tool_environment,
 )
 from dex_agents_deepagents_cli.artifacts import LARGE_RESULTS, artifact_folder
 
@@ -28,21 +23,10 @@ async def execute(
     context: CallContext, command: str, timeout: int | None
 ) -> tuple[ExecuteResponse, ToolResult]:
     seconds = timeout or DEFAULT_SECONDS
-    live = LiveOutput(context.report)
-    out, err = (Capture(partial(_spill_path, context, name), live.add) for name in ("out", "err"))
-    with reporting("The command could not start"), command_line(context, command) as argv:
-        try:
-            outcome = await run_process(
-                argv,
-                cwd=context.config.workspace,
-                env=tool_environment(),
-                timeout=seconds,
-                on_stdout=out.feed,
-                on_stderr=err.feed,
-            )
-        finally:
-            parts = [out.finish(), indent(err.finish(), "[stderr] ")]
-            live.flush()
+    outcome, streams = await capture_command(
+        context, command, seconds, partial(_spill_path, context)
+    )
+    parts = [streams["stdout"], indent(streams["stderr"], "[stderr] ")]
     code, summary = outcome.code, describe_exit(outcome.code)
     if outcome.timed_out:
         code, summary = _TIMED_OUT, "timed out"
@@ -55,4 +39,4 @@ async def execute(
 
 def _spill_path(context: CallContext, stream: str) -> Path:
     folder = artifact_folder(context.session_id, LARGE_RESULTS)
-    return folder / f"{context.idempotency_key[:12]}-std{stream}.txt"
+    return folder / f"{context.idempotency_key[:12]}-{stream}.txt"

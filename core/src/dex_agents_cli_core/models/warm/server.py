@@ -10,6 +10,7 @@ import time
 from contextlib import aclosing, suppress
 
 from dex_agents_cli_core.diagnostics import start_logging
+from dex_agents_cli_core.masking import protect
 from dex_agents_cli_core.messages import Delta, Message, ToolSpec
 from dex_agents_cli_core.models.failures import ModelError
 from dex_agents_cli_core.models.hosting import load_harness, priced_step
@@ -32,15 +33,18 @@ class WarmServer:
     async def serve(self, listener: socket.socket) -> None:
         """Until it has been idle for long, or its socket is deleted and its last user gone."""
         path = listener.getsockname()
+        own = _file_id(path)
         idle_limit = float(os.environ.get("DEX_AGENTS_WARM_SECONDS", IDLE_SECONDS))
         await asyncio.start_unix_server(self._converse, sock=listener, limit=protocol.LONGEST_LINE)
         while True:
             await asyncio.sleep(CHECK_SECONDS)
-            expired = time.monotonic() - self._idle_since > idle_limit
-            if not self._connections and (expired or not os.path.exists(path)):
-                break
-        with suppress(OSError):
-            os.unlink(path)
+            if self._connections:
+                continue
+            if own is None or _file_id(path) != own:
+                return
+            if time.monotonic() - self._idle_since > idle_limit:
+                os.unlink(path)
+                return
 
     async def _converse(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._connections += 1
@@ -70,6 +74,13 @@ class WarmServer:
             gc.enable()
 
 
+def _file_id(path: str) -> int | None:
+    try:
+        return os.stat(path).st_ino
+    except OSError:
+        return None
+
+
 async def _read(
     reader: asyncio.StreamReader, requests: asyncio.Queue[protocol.StepRequest]
 ) -> None:
@@ -93,12 +104,15 @@ async def _answer(
         tools = tools if request.tools is None else request.tools
         settings = request.settings or settings
         assert settings is not None
+        if request.settings:
+            protect(request.route.key_variables)
         reply = await priced_step(harness, request.route, history, tools, settings, emit)
         writer.write(protocol.line(reply))
 
 
 def main(name: str, factory: str, descriptor: str) -> None:
     gc.disable()
+    protect()
     start_logging(name)
     asyncio.run(WarmServer(factory).serve(socket.socket(fileno=int(descriptor))))
     # A framework's own threads would keep the process alive.
