@@ -56,12 +56,11 @@ def test_an_image_that_is_out_of_reach_fails_the_turn_and_one_that_is_gone_does_
     assert "media store" in other.ask("Again?", "--resume", session, code=1)["error"]
     assert len(provider.requests) == 1
 
-    store_in(other, bucket, s3.endpoint)
-    [stored] = s3.client().list_objects_v2(Bucket=bucket)["Contents"]
-    s3.client().put_object(Bucket=bucket, Key=stored["Key"], Body=b"x" * stored["Size"])
-    other.ask("Altered?", "--resume", session)
-    s3.client().delete_object(Bucket=bucket, Key=stored["Key"])
+    store_in(other, elsewhere := s3.new_bucket(), s3.endpoint)
     other.ask("Gone?", "--resume", session)
+    [stored] = s3.client().list_objects_v2(Bucket=bucket)["Contents"]
+    s3.client().put_object(Bucket=elsewhere, Key=stored["Key"], Body=b"x" * stored["Size"])
+    other.ask("Altered?", "--resume", session)
 
     assert [len(request.images) for request in provider.requests] == [1, 0, 0]
 

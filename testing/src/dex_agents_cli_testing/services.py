@@ -93,7 +93,7 @@ class Postgres(Service):
             shutil.chown(self.folder, "nobody")
             self._launch["user"] = "nobody"
         options = ["--username=dex", "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync"]
-        initdb = [self.path.with_name("initdb"), *options, "data"]
+        initdb = [str(self.path.with_name("initdb")), *options, "data"]
         subprocess.run(initdb, check=True, capture_output=True, **self._launch)
 
     def arguments(self) -> list[str]:
@@ -133,13 +133,15 @@ class Temporal(Service):
 
     def arguments(self) -> list[str]:
         place = ["--ip=127.0.0.1", f"--port={self.port}", "--db-filename=temporal.db"]
-        return ["server", "start-dev", "--headless", "--log-level=error", *place]
+        # Only its process is ever killed, so it need not wait for the disk.
+        pragmas = ["--sqlite-pragma=journal_mode=WAL", "--sqlite-pragma=synchronous=OFF"]
+        return ["server", "start-dev", "--headless", "--log-level=error", *place, *pragmas]
 
     def is_ready(self) -> bool:
         return self.command("workflow", "count").returncode == 0
 
     def command(self, *words: str) -> subprocess.CompletedProcess[str]:
-        argv = [self.path, *words, "--address", self.address]
+        argv = [str(self.path), *words, "--address", self.address]
         return subprocess.run(argv, capture_output=True, text=True, **self._launch)
 
 
@@ -156,20 +158,25 @@ class S3(Service):
     def __init__(self) -> None:
         super().__init__()
         self._launch["env"] |= self.environment
+        parts = ("master", "volume", "filer", "s3")
+        self._ports = {f"{p}.port{kind}": free_port() for p in parts for kind in ("", ".grpc")}
+        self._ports["s3.port"] = self.port
 
     @property
     def endpoint(self) -> str:
         return f"http://127.0.0.1:{self.port}"
 
     def arguments(self) -> list[str]:
-        ports = [
-            f"-{part}.port{kind}={self.port if (part, kind) == ('s3', '') else free_port()}"
-            for part in ("master", "volume", "filer", "s3")
-            for kind in ("", ".grpc")
-        ]
+        ports = [f"-{name}={port}" for name, port in self._ports.items()]
         place = [f"-dir={self.folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", *ports]
-        off = ["-master.telemetry=false", "-s3.port.iceberg=0", "-webdav=false", "-admin.ui=false"]
-        return ["mini", *place, *off]
+        sizes = ["-volume.max=1000", "-master.volumeSizeLimitMB=16"]
+        return ["server", "-s3", *place, *sizes, "-master.telemetry=false", "-s3.port.iceberg=0"]
+
+    def stop(self) -> None:
+        super().stop()
+        for port in self._ports.values():
+            for socket in Path("/tmp").glob(f"seaweedfs-*-{port}.sock"):
+                socket.unlink()
 
     def is_ready(self) -> bool:
         from botocore.exceptions import BotoCoreError, ClientError

@@ -15,7 +15,6 @@ from dex_agents_cli_core.tasks import first_of
 from dex_agents_cli_core.workers.host import Host
 
 SWEEP_SECONDS = 1
-SHORTEST_PAUSE = 2
 LONGEST_PAUSE = 300
 
 log = logging.getLogger(__name__)
@@ -30,8 +29,8 @@ class _Offer(NamedTuple):
 class Finder:
     """Offers a session again if it changes, and otherwise ever more seldom."""
 
-    def __init__(self, journal: Journal, environment: str) -> None:
-        self._journal, self._environment = journal, environment
+    def __init__(self, journal: Journal, environment: str, first_pause: float) -> None:
+        self._journal, self._environment, self._first_pause = journal, environment, first_pause
         self._offers: dict[str, _Offer] = {}
         self._stale = asyncio.Event()
 
@@ -72,13 +71,14 @@ class Finder:
         for session, seq in seqs.items():
             offer = self._offers.get(session)
             if session not in owned and (not offer or offer.due <= time.monotonic()):
-                due[session] = seq, min(2 * offer.pause, LONGEST_PAUSE) if offer else SHORTEST_PAUSE
+                pause = min(2 * offer.pause, LONGEST_PAUSE) if offer else self._first_pause
+                due[session] = seq, pause
         return due
 
 
 async def serve_from_journal(host: Host) -> None:
     """With no Temporal, each worker takes what it has room for. Returns once it is drained."""
-    finder = Finder(host.agent.journal, host.agent.origin.environment)
+    finder = Finder(host.agent.journal, host.agent.origin.environment, first_pause=2)
 
     async def take(sessions: list[str]) -> list[str]:
         room = 0 if host.draining.is_set() else host.concurrency - len(host.running)

@@ -12,7 +12,7 @@ from temporalio.client import Client
 from temporalio.envconfig import ClientConfig
 from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError
-from temporalio.worker import UnsandboxedWorkflowRunner, Worker
+from temporalio.worker import PollerBehaviorSimpleMaximum, UnsandboxedWorkflowRunner, Worker
 
 from dex_agents_cli_core.errors import CommandError
 from dex_agents_cli_core.session.journal.base import JournalError
@@ -26,6 +26,10 @@ from dex_agents_cli_core.workers.workflow import RUN_SESSION, SessionWorkflow
 HEARTBEAT_SECONDS = 1
 CALL_TIMEOUT = timedelta(seconds=5)
 WAKES_AT_ONCE = 16
+REMINDER_SECONDS = 30
+"""Temporal keeps what it is told, so a reminder is needed only after a runner's crash."""
+POLLERS = PollerBehaviorSimpleMaximum(16)
+"""A task queue has four partitions, and one that nobody polls passes on ten tasks a second."""
 
 log = logging.getLogger(__name__)
 
@@ -33,11 +37,11 @@ log = logging.getLogger(__name__)
 async def connect(address: str) -> Client:
     """The namespace, API key and TLS files come from Temporal's own TEMPORAL_* variables."""
     logs = runtime.LoggingConfig("ERROR", runtime.LogForwardingConfig(log))
+    logged = runtime.Runtime(telemetry=runtime.TelemetryConfig(logging=logs))
     try:
         options = ClientConfig.load_client_connect_config(disable_file=True)
         options["target_host"] = address
-        options["runtime"] = runtime.Runtime(telemetry=runtime.TelemetryConfig(logging=logs))
-        client = await Client.connect(**options, connect_timeout=CALL_TIMEOUT)
+        client = await Client.connect(**options, runtime=logged, connect_timeout=CALL_TIMEOUT)
         request = DescribeNamespaceRequest(namespace=client.namespace)
         await client.workflow_service.describe_namespace(request, timeout=CALL_TIMEOUT)
     except (RuntimeError, ValueError, OSError, RPCError) as error:
@@ -60,11 +64,14 @@ class PoolWorker:
             workflows=[SessionWorkflow],
             activities=[self._run_session],
             workflow_runner=UnsandboxedWorkflowRunner(),
-            # A cached workflow sticks to its worker, even a dead one. Ours are cheap to replay.
-            max_cached_workflows=0,
+            # A workflow waits this long for the worker that last ran it, which may be dead.
+            sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
+            nonsticky_to_sticky_poll_ratio=0.5,
             max_concurrent_activities=self._host.concurrency,
+            workflow_task_poller_behavior=POLLERS,
+            activity_task_poller_behavior=POLLERS,
             disable_eager_activity_execution=True,
-            max_heartbeat_throttle_interval=timedelta(seconds=HEARTBEAT_SECONDS),
+            max_heartbeat_throttle_interval=timedelta(seconds=2 * HEARTBEAT_SECONDS),
             graceful_shutdown_timeout=timedelta(days=1),
         )
         polling = asyncio.create_task(worker.run())
@@ -111,7 +118,7 @@ class PoolWorker:
         while True:
             with suppress(JournalError):
                 if role := await self._journal.own(f".dispatcher-{self._environment}"):
-                    finder = Finder(self._journal, self._environment)
+                    finder = Finder(self._journal, self._environment, REMINDER_SECONDS)
                     try:
                         await first_of(finder.offer_to(self._wake_all), role.lost())
                     finally:
@@ -136,7 +143,7 @@ class PoolWorker:
             task_queue=self._queue,
             start_signal="wake",
             # How long a frozen worker can sit on the workflow's next step.
-            task_timeout=timedelta(seconds=3),
+            task_timeout=timedelta(seconds=5),
             rpc_timeout=CALL_TIMEOUT,
         )
 
