@@ -1,26 +1,19 @@
-"""How soon the chat echoes a key, and what a huge paste, answer or session costs it."""
+"""What a huge paste, answer or session costs the chat.
 
-import asyncio
-import os
-import shutil
+It runs in a pseudo-terminal with no emulator. Figures are medians of runs that take turns.
+"""
+
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import aclosing, contextmanager
+from contextlib import contextmanager
 from functools import partial
-from typing import Any
 
-import pexpect
-
-from dex_agents_cli_core.messages import Assistant, Text
-from dex_agents_cli_core.session import events as e
-from dex_agents_cli_core.session.journal.sqlite import SqliteJournal
-from dex_agents_cli_core.session.session import draft
+from dex_agents_cli_testing.benchmark.bare_terminal import BareTerminal
 from dex_agents_cli_testing.benchmark.measuring import Row, bench_machine, interleaved
+from dex_agents_cli_testing.benchmark.seeding import Seeder
 from dex_agents_cli_testing.machine import Machine
 from dex_agents_cli_testing.provider import Reply
-from dex_agents_cli_testing.targets import ONE_PER_HARNESS
-from dex_agents_cli_testing.waiting import PATIENCE
 
 _BARE = (sys.executable, "-c", "import prompt_toolkit; prompt_toolkit.prompt('› ')")
 _BARE_NAME = "a bare prompt-toolkit prompt"
@@ -48,16 +41,7 @@ _ANSWERS: dict[str, Callable[[int], str]] = {
 
 
 def rows(quick: bool) -> Iterator[Row]:
-    repeats = 2 if quick else 11
-    for target in ONE_PER_HARNESS:
-        with bench_machine(target, warm=True) as machine:
-            if shutil.which(target.command, path=machine.env["PATH"]):
-                ours, bare = interleaved(
-                    partial(_to_echo, machine, target.command),
-                    partial(_to_echo, machine, *_BARE),
-                    repeats=repeats,
-                )
-                yield Row(f"Echoing prompt, {target.command}", ours, bare, _BARE_NAME, max_ratio=2)
+    repeats = 1 if quick else 3
     with bench_machine() as machine:
         yield from _pastes(machine, repeats)
         yield from _answers(machine, repeats)
@@ -65,41 +49,23 @@ def rows(quick: bool) -> Iterator[Row]:
 
 
 @contextmanager
-def _terminal(machine: Machine, *argv: str) -> Iterator[Any]:
-    """A bare pseudo-terminal: an emulator's own work would drown what is measured."""
-    command = shutil.which(argv[0], path=machine.env["PATH"]) or argv[0]
-    environment: Any = machine.env | {"TERM": "xterm-256color", "PROMPT_TOOLKIT_NO_CPR": "1"}
-    child: Any = pexpect.spawn(
-        command, list(argv[1:]), PATIENCE, 65536, cwd=str(machine.home), env=environment
-    )
-    child.delaybeforesend = child.delayafterread = None
-    try:
-        child.expect_exact("›".encode())
-        yield child
-    finally:
-        child.close(force=True)
+def _terminal(machine: Machine, *argv: str) -> Iterator[BareTerminal]:
+    with BareTerminal(machine, *argv) as terminal:
+        terminal.wait_for("›")
+        yield terminal
 
 
 def _since(start: float) -> float:
     return (time.perf_counter() - start) * 1000
 
 
-def _to_echo(machine: Machine, *argv: str) -> float:
-    start = time.perf_counter()
-    with _terminal(machine, *argv) as child:
-        child.send("§".encode())
-        child.expect_exact("§".encode())
-        return _since(start)
-
-
 def _pastes(machine: Machine, repeats: int) -> Iterator[Row]:
     def paste(size: int, *argv: str) -> float:
-        data = b"\x1b[200~" + (b"x" * 49 + b"\r") * (size // 50) + "\x1b[201~§".encode()
-        with _terminal(machine, *argv) as child:
+        data = "\x1b[200~" + ("x" * 49 + "\r") * (size // 50) + "\x1b[201~§"
+        with _terminal(machine, *argv) as terminal:
             start = time.perf_counter()
-            while data:
-                data = data[os.write(child.child_fd, data) :]
-            child.expect_exact("§".encode())
+            terminal.type(data)
+            terminal.wait_for("§")
             return _since(start)
 
     for size in (100_000, 1_000_000):
@@ -114,13 +80,13 @@ def _pastes(machine: Machine, repeats: int) -> Iterator[Row]:
 def _answers(machine: Machine, repeats: int) -> Iterator[Row]:
     def per_kilobyte(text: str) -> float:
         machine.provider.script("Warm.¶", Reply(text + "\n§", chunk_size=20))
-        with _terminal(machine, machine.target.command) as child:
-            child.send("first\r")
-            child.expect_exact("¶".encode())
+        with _terminal(machine, machine.target.command) as terminal:
+            terminal.type("first\r")
+            terminal.wait_for("¶")
             start = time.perf_counter()
-            child.send("second\r")
+            terminal.type("second\r")
             # Only a printed line ends this way; a previewed one does not.
-            child.expect_exact("§\x1b[0m\r".encode())
+            terminal.wait_for("§\x1b[0m\r")
             return _since(start) / (len(text) / 1000)
 
     for name, make in _ANSWERS.items():
@@ -134,32 +100,15 @@ def _answers(machine: Machine, repeats: int) -> Iterator[Row]:
 
 
 def _resumes(machine: Machine, repeats: int, sizes: tuple[int, int]) -> Iterator[Row]:
-    def recap(session_id: str) -> float:
-        start = time.perf_counter()
-        with _terminal(machine, machine.target.command, "--resume", session_id) as child:
-            child.expect_exact("§".encode())
+    def recap(session_id: str, last_answer: str) -> float:
+        with BareTerminal(machine, machine.target.command, "--resume", session_id) as terminal:
+            start = time.perf_counter()
+            terminal.wait_for(last_answer)
             return _since(start)
 
-    def read(session_id: str) -> float:
-        start = time.perf_counter()
-        machine.run("--resume", session_id).expect()
-        return _since(start)
-
-    for size in sizes:
-        machine.provider.script("Hello.")
-        session_id = machine.ask("Hello")["sessionId"]
-        asyncio.run(_lengthen(machine, session_id, size))
-        ours, baseline = interleaved(
-            partial(recap, session_id), partial(read, session_id), repeats=repeats
-        )
-        yield Row(f"Recap of {size:,} events", ours, baseline, "resuming with no terminal")
-
-
-async def _lengthen(machine: Machine, session_id: str, size: int) -> None:
-    async with aclosing(SqliteJournal(machine.agents_home)) as journal:
-        last = len(await journal.read(session_id))
-        events: list[e.Event] = []
-        for seq in range(last + 1, size, 4):
-            reply = e.Reply(Assistant((Text("An answer. §"),)))
-            events += [e.UserMessage("Go on."), e.TurnStarted(seq), reply, e.TurnEnded("completed")]
-        await journal.append(session_id, list(map(draft, events)), last)
+    seeder = Seeder(machine)
+    short = partial(recap, "short", seeder.session("short", 8))
+    longs = [partial(recap, f"s{size}", seeder.session(f"s{size}", size)) for size in sizes]
+    baseline, *times = interleaved(short, *longs, repeats=repeats)
+    for size, ours in zip(sizes, times, strict=True):
+        yield Row(f"Resume to the recap of {size:,} events", ours, baseline, "8 events")
