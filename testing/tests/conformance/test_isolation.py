@@ -9,7 +9,7 @@ import pytest
 from dex_agents_cli_testing.conformance import on_each_harness_then_wire
 from dex_agents_cli_testing.provider import Reply
 
-SENDING = "trace=connect,sendto,sendmsg,sendmmsg"
+TRACED = "trace=connect,sendto,sendmsg,sendmmsg,getsockname"
 
 
 @pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
@@ -19,7 +19,7 @@ def test_a_default_run_reaches_only_the_provider_and_prints_no_noise(new_machine
     machine.config_file.unlink()
     notes, trace = machine.file("notes.txt", "milk"), machine.root / "trace"
     provider.script(Reply(calls=[target.read(notes)], reasoning="Look."), "You need milk.")
-    watching = ("-f", "--seccomp-bpf", "-qq", "-s0", "-e", SENDING, "-o", trace, target.command)
+    watching = ("-f", "--seccomp-bpf", "-qq", "-s0", "-e", TRACED, "-o", trace, target.command)
     # strace ends with the last process, so the warm one must not stay.
     env = {"DEX_AGENTS_WARM": None, "DEX_AGENTS_WARM_SECONDS": "0"}
 
@@ -28,6 +28,13 @@ def test_a_default_run_reaches_only_the_provider_and_prints_no_noise(new_machine
     assert run.expect().stdout == "You need milk.\n"
     ours = re.compile(rf"[<>] {target.tools.read}\b|Wrote .*{machine.config_file.name}")
     assert [line for line in run.stderr.splitlines() if not ours.match(line)] == []
-    addresses = re.findall(r'sin6?_port=htons\((\d+)\).*?"(.*?)"', trace.read_text())
-    assert {*addresses} == {(str(urlsplit(provider.url).port), "127.0.0.1")}
-    assert not re.search("resolve|avahi", "".join(re.findall('sun_path=.*"', trace.read_text())))
+    calls = trace.read_text().splitlines()
+    own = addresses(call for call in calls if "getsockname" in call)
+    reached = addresses(call for call in calls if "getsockname" not in call)
+    # Claude Code talks to the provider through a port of the command itself.
+    assert reached - own == {(str(urlsplit(provider.url).port), "127.0.0.1")}
+    assert [call for call in calls if re.search("sun_path=.*(resolve|avahi)", call)] == []
+
+
+def addresses(calls):
+    return {*re.findall(r'sin6?_port=htons\((\d+)\).*?"(.*?)"', "\n".join(calls))}

@@ -18,8 +18,8 @@ def test_text_is_on_the_screen_before_the_reply_ends(machine, provider):
 
     terminal.submit("Hello")
 
-    hold.wait()
     terminal.wait_for("Early words arrive.")
+    hold.wait()
     assert not hold.abandoned.is_set()
 
 

@@ -100,7 +100,8 @@ def test_odd_and_empty_values_break_neither_this_turn_nor_the_next(machine, prov
 
 def long_loop(machine, rounds):
     """One turn that reads about 3,000 tokens a round."""
-    pages = [machine.file(f"{n}.txt", f"page{n} holds some words\n" * 500) for n in range(rounds)]
+    lines = ("some words " * 12 + "\n") * 90
+    pages = [machine.file(f"{n}.txt", f"page{n}\n{lines}") for n in range(rounds)]
     machine.provider.script(
         *(Reply(calls=[machine.target.read(p)], reasoning="On.") for p in pages)
     )

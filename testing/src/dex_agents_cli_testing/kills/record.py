@@ -49,7 +49,7 @@ class Record:
 
     @property
     def calls(self) -> dict[str, Any]:
-        found = {}
+        found: dict[str, Any] = {}
         for entry in self.entries:
             if entry["event"]["type"] == "reply":
                 blocks = entry["event"]["message"]["content"]
