@@ -101,7 +101,7 @@ class Thread:
             raise
 
     async def cancel(self) -> None:
-        """Returns once the turn has ended, unless another command is the one to end it."""
+        """Returns once the turn has ended."""
         session = self.session
         for prompt in self._prompts:
             prompt.is_cancelled = True
@@ -180,7 +180,8 @@ class Thread:
 
     def _show(self, update: e.Entry | e.Live) -> None:
         if isinstance(update, e.Live):
-            self._transcript.show_live(update)
+            if not (update.kind in ("text", "reasoning") and self._missed_start_of_reply()):
+                self._transcript.show_live(update)
             if update.kind in ("warning", "retry"):
                 self._editor.warn(update.text)
             return
@@ -200,6 +201,12 @@ class Thread:
             self._editor.warn(
                 "The conversation was rewound elsewhere. Reopen it to see the change."
             )
+
+    def _missed_start_of_reply(self) -> bool:
+        """Another command was already streaming it, so it is shown once it is whole."""
+        session, state = self.session, self.session.state
+        began = max(state.main.reply_seq, state.turn.seq if state.turn else 0)
+        return not session.ownership and began <= session.opened_seq
 
     def _is_awaited(self, turn: Turn) -> bool:
         return any(prompt.message == turn.message_seq for prompt in self._prompts)

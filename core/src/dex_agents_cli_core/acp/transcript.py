@@ -47,12 +47,17 @@ class Transcript:
                 calls[update["toolCallId"]] = update
 
         self.calls.clear()
+        arriving = self._thought, self._text
         self._next_reply()
         emit, self._emit = self._emit, collect
         for entry in surviving(entries, keep_messages=True):
             self.show(entry)
         self._emit = emit
-        return updates
+        self._thought, self._text = arriving
+        so_far = (
+            chunk(s.speaker, text_block("".join(s.pieces)), s.id) for s in arriving if s.pieces
+        )
+        return [*updates, *so_far]
 
     def show(self, entry: e.Entry) -> None:
         match event := entry.event:

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+import msgspec
 from acp import schema
 from msgspec.structs import replace
 
@@ -80,10 +81,7 @@ def _mcp_servers(servers: Sequence[object]) -> list[McpServer]:
         check_mcp_servers({name: entry | {"headers": {}} for name, entry in entries.items()})
     except ConfigError as error:
         raise error.found_in("the editor's MCP servers") from None
-    return [
-        McpServer(name, **entry | {"args": tuple(entry.get("args", ()))})
-        for name, entry in entries.items()
-    ]
+    return [msgspec.convert({"name": name} | entry, McpServer) for name, entry in entries.items()]
 
 
 def _usable_name(name: str) -> str:
