@@ -3,7 +3,9 @@ from contextlib import aclosing
 
 import pytest
 from acp import RequestError
+from msgspec.structs import replace
 
+from dex_agents_cli_core.acp.server import PAGE_SIZE
 from dex_agents_cli_core.session import events as e
 from dex_agents_cli_core.session.journal.sqlite import SqliteJournal
 from dex_agents_cli_core.session.session import draft
@@ -164,3 +166,22 @@ def test_a_reply_that_is_under_way_at_a_load_is_shown_whole(editor, machine, pro
     terminal.wait().expect()
     editor.until(lambda: editor.of("usage_update"))
     assert editor.messages()[1:] == ["First half, second half."]
+
+
+def test_a_long_list_comes_in_pages_without_other_environments(editor, machine, provider):
+    provider.script("Hello.")
+    editor.ask("Hello.")
+
+    async def copy():
+        async with aclosing(SqliteJournal(machine.agents_home)) as journal:
+            started = (await journal.read(editor.session))[0].event
+            foreign = e.SessionStarted(replace(started.origin, environment="elsewhere"))
+            for number, event in enumerate([foreign, *[started] * PAGE_SIZE]):
+                await journal.append(f"copy-{number}", [draft(event)], 0)
+
+    editor.wait(copy())
+    first = editor.wait(editor.agent.list_sessions())
+    last = editor.wait(editor.agent.list_sessions(cursor=first.next_cursor))
+
+    assert {s.session_id for s in first.sessions} == {f"copy-{n + 1}" for n in range(PAGE_SIZE)}
+    assert ([s.session_id for s in last.sessions], last.next_cursor) == ([editor.session], None)
