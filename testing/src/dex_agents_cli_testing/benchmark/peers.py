@@ -2,13 +2,13 @@
 
 - Each has its own home, a trusted folder, no approvals, no sandbox and a warm-up run. Codex is
   its native program, without npm's launcher. Contenders take turns, and figures are medians.
-- Prompt: from the start until a typed key is drawn. 7 runs.
-- First request: from the start of a headless turn until the provider has its request. 7 runs with
+- Prompt: from the start until a typed key is drawn. 5 runs.
+- First request: from the start of a headless turn until the provider has its request. 5 runs with
   our warm process up, and 3 cold runs that must start it. A bare framework is its own loop with
   one tool and no journal.
 - Round: the gap between two requests, with a read of a new 1 kB file in it (Codex runs `cat`).
   The provider's time is included. 3 turns of 50 rounds; rounds 285 to 315 of one long turn.
-  Pydantic AI on Temporal takes one turn of 50 and no long turn, as those take it minutes.
+  Pydantic AI on Temporal takes one turn of 50 and no long turn, for lack of time.
 - Memory: resident, of all of a contender's processes, after 50 rounds. Temporal's server is left
   out.
 - `kill -9`: the agent's process alone, once, while a shell command that has had its effect is
@@ -44,7 +44,8 @@ from dex_agents_cli_testing.benchmark.measuring import (
 from dex_agents_cli_testing.machine import Machine
 from dex_agents_cli_testing.services import Temporal
 
-_PROMPT, _FIRST, _COLD = "Echoing prompt, ms", "First request, ms", "Cold first request, ms"
+_PROMPT = "Echoing prompt, ms"
+_FIRST, _COLD = "First request (ours warm), ms", "First request (cold), ms"
 _MEMORY, _WARM_MEMORY = "Memory, MB", "Of it, the warm process"
 _PACKAGES = {
     c.LANGGRAPH: "langgraph",
@@ -99,7 +100,7 @@ class _Race:
 
 
 def rows(quick: bool) -> Iterator[Row | Table]:
-    many, few, long = (1, 1, 30) if quick else (7, 3, 300)
+    many, few, long = (1, 1, 30) if quick else (5, 3, 300)
     early, late = f"Round, of {_short_turn(quick)}, ms", f"Round {long}, ms"
     clis, langgraph, temporal = c.agent_clis(), c.langgraph(), c.on_temporal("")
     ours, bare = [*map(c.ours, c.OURS)], [*map(c.bare, c.OURS)]
@@ -133,6 +134,7 @@ def rows(quick: bool) -> Iterator[Row | Table]:
         column: {name: value for name, value in cells.items() if name in versions}
         for column, cells in figures.items()
     }
+    shown[_COLD] = figures[_COLD]
     yield Table(shown, plotted=(_PROMPT, _FIRST, _COLD, early, late, _MEMORY))
     yield from _targets(figures, early, late)
     yield Table({**_crashes(race, [*ours, *clis, langgraph]), "Version": versions})

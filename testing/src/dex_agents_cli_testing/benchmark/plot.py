@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from dex_agents_cli_testing.benchmark.measuring import Table
 from dex_agents_cli_testing.benchmark.report import figure
@@ -14,7 +15,8 @@ _ACROSS = 3
 
 def draw(table: Table, caption: str, path: Path) -> None:
     down = -(-len(table.plotted) // _ACROSS)
-    page = Figure(figsize=(13, 3.4 * down + 0.5), dpi=120, layout="constrained")
+    layout = ConstrainedLayoutEngine(h_pad=0.14, w_pad=0.14)
+    page = Figure(figsize=(14, 3.8 * down + 0.6), dpi=110, layout=layout)
     page.suptitle("Dex Agents (blue) beside its peers. Shorter is better.", size=14, color=_INK)
     page.supxlabel(caption, size=9, color=_INK)
     for place, column in enumerate(table.plotted, 1):
