@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from dex_agents_cli_testing.conformance import SCALE, on_each_harness
+from dex_agents_cli_testing.conformance import SCALE, on_each_harness, on_each_tool_set
 from dex_agents_cli_testing.kills.killer import MOMENTS, kill_repeatedly
 from dex_agents_cli_testing.targets import find_target
 
@@ -18,6 +18,22 @@ async def skip(*_):
 assert CallRunner._commit_start
 CallRunner._commit_start = skip
 run()
+"""
+
+DYING_BEFORE_A_RESULT = """
+import os, pkgutil, sys
+from dex_agents_cli_core.session.events import ToolFinished
+from dex_agents_cli_core.session.journal.sqlite import SqliteJournal
+
+append, doomed = SqliteJournal.append, sys.argv.pop(1)
+
+def append_or_die(self, session, drafts, *rest, **named):
+    if any(isinstance(d.event, ToolFinished) and d.event.call.endswith(doomed) for d in drafts):
+        os.kill(os.getpid(), 9)
+    return append(self, session, drafts, *rest, **named)
+
+SqliteJournal.append = append_or_die
+pkgutil.resolve_name(sys.argv.pop(1))()
 """
 
 
@@ -36,6 +52,31 @@ def test_work_goes_on_after_any_kill_and_nothing_happens_twice(machine):
 @pytest.mark.parametrize("target", [find_target("builtin")], ids=str)
 def test_the_same_holds_when_two_commands_race_to_resume(machine):
     survives(machine, racing=True)
+
+
+@on_each_tool_set
+def test_a_kill_between_an_effect_and_its_result_repeats_nothing(machine, provider, target):
+    """That gap is too short for a kill from outside to be sure of hitting it."""
+    file = machine.workspace / "marks"
+    calls = [
+        target.write(file, "written\n"),
+        target.edit(file, "written", "written, edited"),
+        target.shell("echo run >> marks"),
+    ]
+    provider.rounds(calls, "Done.")
+    entry = f"dex_agents_{target.harness.replace('-', '_')}_cli:run"
+    machine.run("-p", "Go.", "--session-id", "s", "--detach").expect()
+    resume = ("--resume", "s", "--permissions", "bypass")
+
+    for place, content in enumerate(["written\n", "written, edited\n", "written, edited\nrun\n"]):
+        dying = ("-c", DYING_BEFORE_A_RESULT, f".{place}", entry, *resume)
+        machine.run(*dying, command=sys.executable).expect(-9)
+        assert file.read_text() == content
+
+    assert machine.run(*resume).expect().stdout == "Done.\n"
+    assert file.read_text() == content
+    written, _, ran = (end["result"] for end in machine.events("s", "tool_finished"))
+    assert (written.get("status", "succeeded"), ran["status"]) == ("succeeded", "outcome_unknown")
 
 
 def test_the_check_fails_when_a_calls_start_is_not_recorded(new_machine, tmp_path):

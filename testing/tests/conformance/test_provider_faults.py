@@ -35,7 +35,7 @@ def test_a_broken_or_stalled_stream_is_retried_and_its_calls_never_run(machine, 
     # A reply in between starts the waits afresh.
     for fault in ({"hold": stall}, {"cut": "close"}, {"cut": "drop"}, {"cut": "error"}):
         provider.script(replace(doomed, **fault), Call("list_background_commands"))
-    provider.script("Done.")
+    provider.always("Done.")
 
     run = machine.run("-p", "Go.", *BYPASS).expect()
 

@@ -17,7 +17,7 @@ class Record:
         if not database.exists():
             return cls([])
         # Read-only, so that tidying up after a kill is left to the command.
-        with closing(sqlite3.connect(f"{database.as_uri()}?mode=ro", 30, uri=True)) as db:
+        with closing(sqlite3.connect(f"{database.as_uri()}?mode=ro", timeout=30, uri=True)) as db:
             if not db.execute("PRAGMA user_version").fetchone()[0]:
                 return cls([])
             rows = db.execute("SELECT body FROM events WHERE session = ? ORDER BY seq", (session,))
