@@ -67,12 +67,13 @@ class Finder:
         self._offers = {
             id: offer for id, offer in self._offers.items() if seqs.get(id) == offer.seq
         }
+        # A long queue takes long to serve, and repeated offers would only add to it.
+        first_pause = max(self._first_pause, len(seqs) / 10)
         due: dict[str, tuple[int, float]] = {}
         for session, seq in seqs.items():
             offer = self._offers.get(session)
             if session not in owned and (not offer or offer.due <= time.monotonic()):
-                pause = min(2 * offer.pause, LONGEST_PAUSE) if offer else self._first_pause
-                due[session] = seq, pause
+                due[session] = seq, min(2 * offer.pause if offer else first_pause, LONGEST_PAUSE)
         return due
 
 

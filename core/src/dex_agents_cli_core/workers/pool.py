@@ -10,7 +10,7 @@ from temporalio import activity, runtime
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
 from temporalio.envconfig import ClientConfig
-from temporalio.exceptions import ApplicationError
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.service import RPCError
 from temporalio.worker import PollerBehaviorSimpleMaximum, UnsandboxedWorkflowRunner, Worker
 
@@ -99,7 +99,9 @@ class PoolWorker:
         """Temporal cancels this when it has lost track of it. That must not cut a tool short."""
         await first_of(self._run_when_free(session), _keep_heartbeating())
         if self._host.draining.is_set():
-            raise ApplicationError("The worker is shutting down.")
+            raise ApplicationError(
+                "The worker is leaving.", category=ApplicationErrorCategory.BENIGN
+            )
 
     async def _run_when_free(self, session: str) -> None:
         # A dead worker's lease may outlast its heartbeat by a moment.

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import psutil
 
+from dex_agents_cli_core.workers.presence import serving
 from dex_agents_cli_testing.benchmark.measuring import Row, bench_machine, round_times
 from dex_agents_cli_testing.machine import Machine
 from dex_agents_cli_testing.processes import Running
@@ -132,8 +133,10 @@ def _parked_row(services: _Services, count: int) -> Row:
         empty = _idle_cpu(worker)
         team.submit({f"s{number}": "Go." for number in range(count)})
         team.wait_for("call_proposed", count, _TIMEOUT)
-        running = ("workflow", "count", "--query", "ExecutionStatus='Running'")
-        wait_until(lambda: "Total: 0" in services.temporal.command(*running).stdout, timeout=600)
+        [origin] = team.with_journal(serving)
+        ours = f"ExecutionStatus='Running' AND TaskQueue='dex-{origin.environment}'"
+        counting = ("workflow", "count", "--query", ours)
+        wait_until(lambda: "Total: 0" in services.temporal.command(*counting).stdout, timeout=300)
         parked = _idle_cpu(worker)
     what = f"A worker's CPU with {count:,} parked sessions"
     return Row(what, parked, empty, "with none", "ms/s", max_excess=5)
