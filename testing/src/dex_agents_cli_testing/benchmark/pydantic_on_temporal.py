@@ -36,7 +36,6 @@ agent = pydantic_ai.Agent(
     name="peer",
     tools=[read_file, shell],
     capabilities=[TemporalDurability()],
-    defer_model_check=True,
 )
 
 
