@@ -233,7 +233,11 @@ def install(folder: Path) -> None:
 
 
 def on_loopback_only(argv: Sequence[str]) -> list[str]:
-    unshare = ["unshare", "--net", *([] if os.geteuid() == 0 else ["--map-root-user"])]
+    unshare = ["unshare", "--net"]
+    if user := os.geteuid():
+        # Root only to bring the interface up: PostgreSQL refuses to run as root.
+        unshare.append("--map-root-user")
+        argv = ["unshare", f"--map-user={user}", f"--map-group={os.getegid()}", *argv]
     return [*unshare, "sh", "-c", 'ip link set lo up && exec "$@"', "sh", *argv]
 
 
