@@ -2,9 +2,9 @@
 
 import os
 
-from dex_agents_cli_testing.conformance import on_each_harness
+from dex_agents_cli_testing.conformance import on_each_tool_set
 
-pytestmark = on_each_harness
+pytestmark = on_each_tool_set
 
 
 def test_a_change_touches_only_what_it_names(machine, target, results):

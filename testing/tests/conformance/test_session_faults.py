@@ -8,8 +8,8 @@ import pytest
 from dex_agents_cli_testing.conformance import (
     HARNESSES,
     on,
-    on_each_harness,
     on_each_harness_then_wire,
+    on_each_tool_set,
 )
 from dex_agents_cli_testing.provider import Call, Failure, Reply
 from dex_agents_cli_testing.targets import find_target
@@ -20,7 +20,7 @@ ODD = "nul\0 esc\x1b[2J \u202eRTL \u2028 \ufeff \U0001f600 {braces} {{x}} %s <|e
 
 
 @pytest.mark.skipif(not psutil.LINUX, reason="needs prlimit")
-@on_each_harness
+@on_each_tool_set
 def test_a_journal_that_cannot_grow_stops_the_turn_before_any_effect(machine, provider, target):
     marks, commands = machine.workspace / "marks", []
     effects = [target.write(marks, "written\n"), target.shell("echo once >> marks")]

@@ -5,7 +5,7 @@ import signal
 
 import psutil
 
-from dex_agents_cli_testing.conformance import on_each_harness, on_each_harness_then_wire
+from dex_agents_cli_testing.conformance import on_each_harness_then_wire, on_each_tool_set
 from dex_agents_cli_testing.machine import WARM_PROCESS
 from dex_agents_cli_testing.provider import KEYS, Reply
 from dex_agents_cli_testing.waiting import wait_until
@@ -13,7 +13,7 @@ from dex_agents_cli_testing.waiting import wait_until
 BYPASS = ("--permissions", "bypass")
 
 
-@on_each_harness
+@on_each_tool_set
 def test_floods_are_cut_in_bounded_memory_and_can_be_paged(machine, provider, target):
     memory = []
 
@@ -57,7 +57,7 @@ def peak_memory(pid):
         return int(re.search(r"VmHWM:\s+(\d+)", status.read())[1]) * 1024
 
 
-@on_each_harness
+@on_each_tool_set
 def test_commands_get_no_person_no_key_and_no_time_past_their_limit(
     machine, provider, target, results
 ):
@@ -85,7 +85,7 @@ def test_commands_get_no_person_no_key_and_no_time_past_their_limit(
         assert [path for path in kept if key in path.read_bytes()] == []
 
 
-@on_each_harness
+@on_each_tool_set
 def test_an_allowed_command_allows_nothing_more(machine, provider, target):
     machine.configure(local_tools={"shell": {"allow": ["ls"]}})
     tricks = ["ls; touch x", "ls > x", "ls\ntouch x", "ls $(touch x)"]

@@ -1,11 +1,10 @@
-from dex_agents_cli_testing.conformance import on_each_harness
+from dex_agents_cli_testing.conformance import on_each_harness, on_each_tool_set
 from dex_agents_cli_testing.machine import WARM_PROCESS
 from dex_agents_cli_testing.provider import Call, Hold, Reply, Tokens
 from dex_agents_cli_testing.waiting import wait_until
 
-pytestmark = on_each_harness
 
-
+@on_each_harness
 def test_each_call_is_approved_on_its_own_and_the_same_child_goes_on_after_a_kill(
     machine, provider, target
 ):
@@ -32,6 +31,7 @@ def test_each_call_is_approved_on_its_own_and_the_same_child_goes_on_after_a_kil
     assert len(machine.events("s", "subagent_started")) == 1
 
 
+@on_each_tool_set
 def test_a_stop_reaches_the_childs_command(machine, provider, target):
     provider.script(target.task("Wait."), target.shell("touch begun; sleep 600"))
     command = machine.spawn("-p", "Go.", "--session-id", "s", "--permissions", "bypass")
@@ -44,6 +44,7 @@ def test_a_stop_reaches_the_childs_command(machine, provider, target):
     assert len(machine.events("s", "tool_finished")) == len(provider.requests) == 2
 
 
+@on_each_harness
 def test_a_child_spends_its_parents_budget(machine, provider, target):
     provider.script(target.task("Spend."))
     provider.always(Reply(calls=[Call("list_background_commands")], usage=Tokens(100, 10**6)))
