@@ -79,4 +79,4 @@ def test_an_unclaimed_refusal_fails_the_test(pytester):
     pytester.makepyfile("def test_it(provider): provider.refusals.append('chat: unpaired')")
     result = pytester.runpytest("--timeout=0")
     result.assert_outcomes(passed=1, errors=1)
-    result.stdout.fnmatch_lines(["chat: unpaired"])
+    result.stdout.fnmatch_lines(["*The provider refused:", "* chat: unpaired"])
