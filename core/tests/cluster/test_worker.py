@@ -1,6 +1,9 @@
 """`worker` and `--detach` behave the same on SQLite, on PostgreSQL and with Temporal."""
 
 import signal
+import sqlite3
+import time
+from contextlib import closing
 
 import pytest
 
@@ -133,16 +136,18 @@ def test_it_leaves_other_environments_alone(machine, provider, ending):
     assert not machine.events(elsewhere, "turn_started")
 
 
-def test_a_turn_that_keeps_crashing_its_runner_is_failed(machine, provider, without, ending):
+def test_a_session_that_cannot_be_run_neither_spins_nor_holds_up_others(machine, provider, ending):
     provider.always("Done.")
-    session = detach(machine)
-    worker = machine.spawn("worker", env=without("dex_agents_cli_core.models.prices"))
+    broken = detach(machine)
+    with closing(sqlite3.connect(machine.agents_home / "journal.db")) as database, database:
+        database.execute("UPDATE events SET body = json_set(body, '$.v', 99)")
+    began = time.monotonic()
+    worker = start_worker(machine, "--concurrency", "1")
 
-    worker.wait_for(f"{session}: failed")
+    wait_until(lambda: worker.stderr.count(f"{broken} was written by a newer release") >= 2)
 
-    assert "failed 3 times" in ending(session)["error"]
-    assert len(provider.requests) <= 3
-    assert worker.alive
+    assert ending(detach(machine))["status"] == "completed"
+    assert worker.stderr.count(f"{broken}: ") <= 1 + (time.monotonic() - began) / 2
 
 
 def test_a_killed_worker_is_no_longer_counted_on(machine):

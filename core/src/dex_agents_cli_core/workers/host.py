@@ -2,21 +2,15 @@
 
 import asyncio
 import logging
-from collections import Counter
 from collections.abc import Callable
-from contextlib import suppress
 
 from dex_agents_cli_core.errors import CommandError
 from dex_agents_cli_core.masking import mask
 from dex_agents_cli_core.session import events as e
 from dex_agents_cli_core.session.agent import Agent
-from dex_agents_cli_core.session.journal.base import JournalError
 from dex_agents_cli_core.session.runner import Runner, attached
 from dex_agents_cli_core.session.session import Session
-from dex_agents_cli_core.session.stopping import end_turn
 from dex_agents_cli_core.tasks import cancel
-
-MOST_CRASHES = 3
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +43,6 @@ class Host:
         self._report = report
         self._slots = asyncio.Semaphore(concurrency)
         self._sessions: set[HostedSession] = set()
-        self._crashes: Counter[str] = Counter()
 
     def start(self, session_id: str) -> asyncio.Task[None]:
         """The task ends when the session is idle, waits for a person, or is someone else's."""
@@ -78,16 +71,10 @@ class Host:
             try:
                 await self._run(session_id)
             except Exception as error:
+                # The turn stays open, for another worker or a later offer.
                 log.exception("Session %s could not be run", session_id)
                 cause = mask(str(error) if isinstance(error, CommandError) else repr(error))
                 self._report(f"{session_id}: {cause}")
-                # Trouble with the journal is not the session's fault, and passes.
-                self._crashes[session_id] += not isinstance(error, JournalError)
-                if self._crashes[session_id] >= MOST_CRASHES:
-                    with suppress(Exception):
-                        await self._give_up(session_id, cause)
-            else:
-                del self._crashes[session_id]
 
     async def _run(self, session_id: str) -> None:
         if not await self._is_wanted(session_id):
@@ -111,21 +98,6 @@ class Host:
         summary = None if self.draining.is_set() else await self.agent.journal.summary(session_id)
         ours = self.agent.origin.environment
         return summary is not None and summary.has_work and summary.environment == ours
-
-    async def _give_up(self, session_id: str, cause: str) -> None:
-        session = await Session.open(self.agent.journal, session_id)
-        if not (ownership := await session.journal.own(session_id)):
-            return
-        session.ownership = ownership
-        try:
-            await session.refresh()
-            session.listen(lambda update: self._tell_of(session, update))
-            if session.state.open_turn:
-                error = f"A worker failed {MOST_CRASHES} times to run this turn: {cause}"
-                await end_turn(session, e.TurnEnded("failed", error, retryable=True))
-            del self._crashes[session_id]
-        finally:
-            await ownership.release()
 
     def _tell_of(self, session: Session, update: e.Entry | e.Live) -> None:
         event = update.event if isinstance(update, e.Entry) else None

@@ -27,7 +27,7 @@ HEARTBEAT_SECONDS = 1
 CALL_TIMEOUT = timedelta(seconds=5)
 WAKES_AT_ONCE = 16
 REMINDER_SECONDS = 30
-"""Temporal keeps what it is told, so a reminder is needed only after a runner's crash."""
+"""Temporal keeps what it is told, so a reminder is needed only if a worker could not run it."""
 POLLERS = PollerBehaviorSimpleMaximum(16)
 """A task queue has four partitions, and one that nobody polls passes on ten tasks a second."""
 
