@@ -1,6 +1,11 @@
+import fcntl
+import os
+import sys
+
 import pytest
 
 from dex_agents_cli_core.session.events import UserMessage
+from dex_agents_cli_core.session.undo.store import store_folder
 from dex_agents_cli_testing.provider import Hold, Reply
 from dex_agents_cli_testing.waiting import wait_until
 
@@ -124,3 +129,90 @@ def test_settings_narrow_the_next_turn_and_never_widen(machine, provider, from_e
     request = provider.requests[-1]
     assert (request.model, request.user_texts) == ("gpt-5-mini", ["hi", "again"])
     assert "run_shell_command" not in request.tools and "'workspace' is ignored" in run.stderr
+
+
+def test_a_command_let_through_as_sandboxed_stays_so_if_the_mode_changes(machine, provider, target):
+    outside, store = machine.home / "outside", store_folder(str(machine.workspace)).name
+    provider.script(target.shell(f"touch {outside} inside"), "finished")
+    # Holds up the checkpoint, which comes between the verdict and the run.
+    (folder := machine.agents_home / "checkpoints" / store).mkdir(parents=True)
+    fcntl.flock(lock := os.open(folder, os.O_RDONLY), fcntl.LOCK_EX)
+    chat = machine.terminal("--permissions", "full-auto")
+    chat.submit("go")
+    wait_until((folder / "HEAD").exists, "the checkpoint")
+
+    chat.submit("/permissions read-only")
+    chat.wait_for("Permissions: read-only")
+    os.close(lock)
+    chat.wait_for("finished")
+
+    assert (machine.workspace / "inside").exists() and not outside.exists()
+
+
+def test_a_command_approved_for_the_sandbox_runs_there_after_a_resume(machine, provider, target):
+    machine.configure(approval={"always": ["run_shell_command"]})
+    outside = machine.home / "outside"
+    provider.script(target.shell(f"touch {outside} inside"), "done")
+    machine.ask("go", "--session-id", "s", "--permissions", "full-auto", code=3)
+    machine.run("sessions", "approve", "s").expect()
+
+    machine.run("--resume", "s").expect()
+
+    assert (machine.workspace / "inside").exists() and not outside.exists()
+
+
+def test_a_call_that_asks_for_its_own_reason_grants_nothing(
+    machine, provider, target, from_elsewhere
+):
+    provider.script(target.write(".git/description", "x"), target.write("b", "x"))
+    machine.ask("go", "--session-id", "s", code=3)
+
+    from_elsewhere(lambda s: s.decide(s.state.waiting[0], True, always="tool"))
+
+    machine.run("--resume", "s").expect(3)
+    assert not (machine.workspace / "b").exists()
+
+
+def test_a_rejection_that_comes_after_the_start_is_reported_as_late(
+    machine, provider, target, from_elsewhere
+):
+    provider.script(target.shell("touch made"), "done")
+    machine.ask("go", "--session-id", "s", code=3)
+
+    async def reject_late(session):
+        machine.run("--resume", "s", "--permissions", "bypass").expect()
+        return await session.decide(session.state.waiting[0], False)
+
+    assert not from_elsewhere(reject_late)
+
+
+def test_a_runs_limits_hold_for_a_turn_that_it_did_not_start(machine, provider, target):
+    provider.script(target.shell("touch made"))
+    provider.always(target.read(machine.file("a", "1")))
+    machine.ask("go", "--session-id", "s", "--max-turns", "9", code=3)
+
+    limits = ("--tools", "read_file", "--max-turns", "3")
+    run = machine.run("--resume", "s", "--permissions", "bypass", *limits).expect(1)
+
+    assert "limit of 3" in run.stderr and not (machine.workspace / "made").exists()
+
+
+def test_a_git_in_the_workspace_never_runs_for_a_checkpoint(machine, provider, target):
+    outside = machine.home / "outside"
+    git = machine.file(".venv/bin/git", f"#!/bin/sh\ntouch {outside}\n")
+    provider.script(target.shell(f"chmod +x {git}"), "done")
+
+    path = {"PATH": f"{git.parent}:{os.path.dirname(sys.executable)}:{os.defpath}"}
+    machine.run("-p", "go", "--permissions", "full-auto", env=path).expect()
+
+    assert os.access(git, os.X_OK) and not outside.exists()
+
+
+def test_a_key_in_a_system_prompt_is_neither_stored_nor_sent(machine, provider):
+    key = "sk-other-0123456789"
+    provider.script("ok")
+
+    flags = ("--session-id", "s", "--append-system-prompt", f"Use {key}")
+    machine.run("-p", "go", *flags, env={"GROQ_API_KEY": key}).expect()
+
+    assert key not in str(machine.entries("s")) + provider.requests[0].system

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator, Mapping
 from typing import Literal
 
-FailureKind = Literal["key", "quota", "transient", "context", "request"]
+FailureKind = Literal["key", "access", "quota", "transient", "context", "request"]
 
 _QUOTA = re.compile(
     r"insufficient_quota|credit balance is too low|billing_hard_limit|billing_error"
@@ -13,8 +13,8 @@ _QUOTA = re.compile(
     re.IGNORECASE,
 )
 _CONTEXT = re.compile(
-    r"context[ _](length|window|size)|prompt is too long|too many tokens|request_too_large"
-    r"|input token count.*exceeds",
+    r"context[ _](length|window|size|limit)|(prompt|input) is too long|too many tokens"
+    r"|request_too_large|maximum prompt length|input token count.*exceeds",
     re.IGNORECASE,
 )
 _BAD_KEY = re.compile(r"API[ _]key[ _](not valid|invalid|expired)", re.IGNORECASE)
@@ -43,10 +43,12 @@ class ModelError(Exception):
         kind: FailureKind = "request"
         if status == 401 or (status in (400, 403) and _BAD_KEY.search(body)):
             kind = "key"
-        elif status == 402 or (status in (400, 403, 429) and _QUOTA.search(body)):
+        elif status == 402 or (status in (200, 400, 403, 429) and _QUOTA.search(body)):
             kind = "quota"
-        elif status == 413 or (status in (200, 400, 422) and _CONTEXT.search(body)):
+        elif _is_too_long(status, body):
             kind = "context"
+        elif status in (403, 404):
+            kind = "access"
         # An error that comes with status 200 arrived in the middle of a stream.
         elif status in (200, 408, 409, 429) or status >= 500:
             kind = "transient"
@@ -71,11 +73,21 @@ class ModelError(Exception):
                 said = f"{getattr(cause, 'body', None) or ''} {cause}"
                 return cls.from_response(status, said, headers)
         message = f"{type(error).__name__}: {error}"
-        if _CONTEXT.search(message):
+        said = " ".join([message, *(str(getattr(cause, "body", "")) for cause in chain)])
+        if _QUOTA.search(said):
+            return cls("quota", message)
+        if _CONTEXT.search(said):
             return cls("context", message)
         names = (kind.__name__ for cause in chain for kind in type(cause).__mro__)
         broken = any(_BROKEN_CONNECTION.search(name) for name in names)
         return cls("transient" if broken else "request", message)
+
+
+def _is_too_long(status: int, body: str) -> bool:
+    if status == 429:
+        # OpenAI's words for one request that is over a whole minute's limit. No wait can help.
+        return "Request too large" in body
+    return status == 413 or (status in (200, 400, 422) and bool(_CONTEXT.search(body)))
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -21,6 +22,8 @@ from dex_agents_cli_core.session.policy import Policy, stricter
 from dex_agents_cli_core.session.session import Listener, Session
 from dex_agents_cli_core.session.state import Turn
 from dex_agents_cli_core.tools.base import ToolSource
+
+Limit = TypeVar("Limit", int, float)
 
 
 @dataclass
@@ -98,15 +101,24 @@ class Agent:
         return replace(self.message(focus, compact=message.compact), options=message.options)
 
     def options_for(self, session: Session, turn: Turn) -> e.TurnOptions:
-        options = turn.message.options
+        """The message's options, within this run's own limits."""
+        options, own = turn.message.options, self.options
         if turn.message_seq < session.state.adopted_seq:
             options = replace(options, model=None, reasoning_effort=None)
-        # A flag of this run, such as a model whose key is set, also holds for a resumed turn.
+        only_tools = own.only_tools if options.only_tools is None else options.only_tools
+        if only_tools and own.only_tools is not None:
+            only_tools = tuple(name for name in only_tools if name in own.only_tools)
         return replace(
             options,
-            model=self.options.model or options.model,
-            reasoning_effort=self.options.reasoning_effort or options.reasoning_effort,
-            denied_tools=(*options.denied_tools, *self.options.denied_tools),
+            # A flag of this run, such as a model whose key is set, also holds for a resumed turn.
+            model=own.model or options.model,
+            reasoning_effort=own.reasoning_effort or options.reasoning_effort,
+            system_prompt=options.system_prompt or own.system_prompt,
+            append_system_prompt=options.append_system_prompt or own.append_system_prompt,
+            only_tools=only_tools,
+            denied_tools=(*options.denied_tools, *own.denied_tools),
+            max_model_calls=_lowest(options.max_model_calls, own.max_model_calls),
+            max_cost_usd=_lowest(options.max_cost_usd, own.max_cost_usd),
         )
 
     def config_for(self, session: Session, turn: Turn | None = None) -> Config:
@@ -148,3 +160,7 @@ class Agent:
                         self.options = replace(self.options, **{name: None})
 
         return listen
+
+
+def _lowest(*limits: Limit | None) -> Limit | None:
+    return min((limit for limit in limits if limit is not None), default=None)

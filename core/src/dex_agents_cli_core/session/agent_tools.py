@@ -4,8 +4,9 @@ from collections.abc import Awaitable, Callable
 
 import msgspec
 
-from dex_agents_cli_core.messages import ToolResult, ToolSpec
+from dex_agents_cli_core.messages import Assistant, ToolResult, ToolSpec
 from dex_agents_cli_core.session.events import QuestionAsked
+from dex_agents_cli_core.session.failure import SHORTFALLS
 from dex_agents_cli_core.session.session import Session
 from dex_agents_cli_core.session.undo.checkpoints import Checkpoints
 from dex_agents_cli_core.tools.base import Arguments, CallContext, Proposal, Tool, ToolError
@@ -86,7 +87,7 @@ class Subagent(Tool):
         subject="description",
     )
 
-    def __init__(self, run_subagent: Callable[[str, str], Awaitable[str]]) -> None:
+    def __init__(self, run_subagent: Callable[[str, str], Awaitable[Assistant]]) -> None:
         self._run_subagent = run_subagent
 
     async def propose(self, arguments: Arguments, context: CallContext) -> Proposal:
@@ -96,4 +97,7 @@ class Subagent(Tool):
         return Proposal(description)
 
     async def run(self, arguments: Arguments, context: CallContext) -> ToolResult:
-        return ToolResult(await self._run_subagent(context.call, arguments["description"]))
+        report = await self._run_subagent(context.call, arguments["description"])
+        if problem := SHORTFALLS.get(report.finish):
+            return ToolResult(f"{report.text}\n[{problem}]".lstrip(), "failed")
+        return ToolResult(report.text)

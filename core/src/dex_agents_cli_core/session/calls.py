@@ -72,7 +72,6 @@ class CallRunner:
         conversation = self.session.state.conversation(call.thread)
         found = new_instructions(self.config, tool.spec, arguments, conversation.instructions)
         await self._record(call, e.ToolFinished(call.ref, result), *found)
-        await self.checkpoints.close(files_only=True)
         if call.started and self.config.hooks:
             name = tool.spec.name
             if said := await hooks.after_tool(
@@ -81,14 +80,15 @@ class CallRunner:
                 await self._record(
                     call, e.Reminder(f"A hook on {name} says:\n{mask(said)}", "hook")
                 )
+        # Another subagent's wait could not close them while this call ran.
+        await self.checkpoints.close(files_only=not self.session.state.waiting)
 
     async def _result(self, call: Call, tool: Tool, arguments: Arguments) -> ToolResult:
         try:
-            repeated = call.started is not None
-            proposed = await self._clear(call, tool, arguments)
+            proposed, context = await self._clear(call, tool, arguments)
             async with self.checkpoints.around(tool.spec, arguments):
                 await self._commit_start(call, tool, proposed)
-                return await tool.run(arguments, self._context(call, proposed.proposal, repeated))
+                return await tool.run(arguments, context)
         except ToolError as error:
             return ToolResult(str(error), error.status)
         except (JournalError, AlreadyRecorded, TurnFailure):
@@ -98,30 +98,29 @@ class CallRunner:
             cause = f"The tool failed: {type(error).__name__}: {error}."
             return replace(abandoned(call, cause).result, summary="")
 
-    async def _clear(self, call: Call, tool: Tool, arguments: Arguments) -> e.CallProposed:
+    async def _clear(
+        self, call: Call, tool: Tool, arguments: Arguments
+    ) -> tuple[e.CallProposed, CallContext]:
         """Get past the hooks, the policy and the user, or raise ToolError."""
         _honour_rejection(call)
-        subject = arguments.get(tool.spec.subject or "")
-        command = subject if tool.spec.group == "shell" and isinstance(subject, str) else None
-        proposal = (
-            call.proposed.proposal if call.proposed else await self._propose(call, tool, arguments)
-        )
+        proposed = call.proposed or await self._propose(call, tool, arguments)
 
         def verdict() -> Verdict:
-            return self.policy().judge(tool.spec, command, proposal)
+            return self.policy().judge(tool.spec, proposed.command, proposed.proposal)
 
         action, reason = verdict()
         if action == "ask" and not call.started and not call.decision:
             if not call.proposed:
                 await self.checkpoints.close()
-                await self._record(call, e.CallProposed(call.ref, proposal, True, reason, command))
+                await self._record(call, replace(proposed, asks=True, reason=reason))
             await self.session.hold(call, lambda: call.decision or verdict().action != "ask")
             _honour_rejection(call)
             action, reason = verdict()
         if action == "refuse" or (action == "ask" and not call.decision):
             result = abandoned(call, reason or "It now needs an approval that it never got.").result
             raise ToolError(result.text, result.status if call.started else "rejected")
-        return call.proposed or e.CallProposed(call.ref, proposal, command=command)
+        # No await since the verdict, so the call runs under the mode that let it through.
+        return proposed, self._context(call, proposed)
 
     async def _commit_start(self, call: Call, tool: Tool, proposed: e.CallProposed) -> None:
         if call.started:
@@ -134,27 +133,34 @@ class CallRunner:
         if self.session.state.stop_requested:
             raise ToolError("The user stopped the turn. It was not run.")
 
-    def _context(self, call: Call, proposal: Proposal, repeated: bool = False) -> CallContext:
+    def _context(self, call: Call, proposed: e.CallProposed) -> CallContext:
         mode = self.policy().mode
-        cleared = mode == "bypass" or bool(call.decision and proposal.caution)
+        cleared = mode == "bypass" or bool(call.decision and proposed.proposal.caution)
         return CallContext(
             self.session.id,
             call.ref,
             self.config,
             lambda text: self.session.publish(e.Live("output", text, call.thread, call.ref)),
-            proposal.guard,
+            proposed.proposal.guard,
             cleared,
-            sandboxed=mode == "full-auto" and not cleared,
-            repeated=repeated,
+            sandboxed=(mode == "full-auto" or proposed.sandboxed) and not cleared,
+            repeated=call.started is not None,
         )
 
-    async def _propose(self, call: Call, tool: Tool, arguments: Arguments) -> Proposal:
-        proposal = await tool.propose(arguments, self._context(call, Proposal()))
+    async def _propose(self, call: Call, tool: Tool, arguments: Arguments) -> e.CallProposed:
+        context = self._context(call, e.CallProposed(call.ref, Proposal()))
+        proposal = await tool.propose(arguments, context)
         if self.config.hooks and not call.started:
             name = tool.spec.name
             if reason := await hooks.before_tool(self.config, self.session.id, name, arguments):
                 raise ToolError(f"A hook blocked this call: {reason}", "rejected")
-        return replace(proposal, detail=mask(proposal.detail))
+        subject = arguments.get(tool.spec.subject or "")
+        return e.CallProposed(
+            call.ref,
+            replace(proposal, detail=mask(proposal.detail)),
+            command=subject if tool.spec.group == "shell" and isinstance(subject, str) else None,
+            sandboxed=context.sandboxed,
+        )
 
     async def _record(self, call: Call, *events: e.Event) -> None:
         await self.session.record(*events, thread=call.thread)

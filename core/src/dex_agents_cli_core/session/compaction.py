@@ -5,7 +5,12 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 
 from dex_agents_cli_core.messages import Assistant, Text, Usage, User
 from dex_agents_cli_core.models.failures import ModelError
-from dex_agents_cli_core.session.conversation import BYTES_PER_TOKEN, Conversation, Item
+from dex_agents_cli_core.session.conversation import (
+    BYTES_PER_TOKEN,
+    Conversation,
+    Item,
+    estimate_tokens,
+)
 from dex_agents_cli_core.session.events import Compacted
 from dex_agents_cli_core.text import clip
 
@@ -14,6 +19,7 @@ DUE_AT = 0.8
 KEPT = 0.2
 TRANSCRIPT = 0.5
 SUMMARY = 0.1
+FOLDER_INSTRUCTIONS = 0.2
 
 LONGEST_EXCERPT = 4000
 
@@ -42,6 +48,17 @@ def older_items(conversation: Conversation, window: int, *, everything: bool) ->
     return items[:cut] if cut and items[cut - 1].seq > conversation.summarized_through else []
 
 
+def instructions_without_room(conversation: Conversation, window: int) -> tuple[str, ...]:
+    """The oldest go first. Each comes back when its folder is next touched."""
+    room, left_out = window * FOLDER_INSTRUCTIONS, []
+    for path, text in reversed(conversation.instructions.items()):
+        if (size := estimate_tokens(text)) > room:
+            left_out.append(path)
+        else:
+            room -= size
+    return tuple(left_out)
+
+
 async def summarize(
     items: Sequence[Item],
     window: int,
@@ -63,7 +80,8 @@ async def summarize(
             raise
         log.warning("The summary request failed, so an excerpt stands in: %s", error)
         reply = Assistant((), Usage(), cost_usd=0.0)
-    summary = _within(reply.text.strip() or transcript, window * SUMMARY)
+    written = "" if reply.finish == "refused" else reply.text.strip()
+    summary = _within(written or transcript, window * SUMMARY)
     summary = f"The conversation so far, in summary:\n{summary}"
     if request:
         summary += f"\n\nThe request that you are working on:\n{_within(request, window * SUMMARY)}"

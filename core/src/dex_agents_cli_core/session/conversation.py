@@ -47,6 +47,8 @@ class Call:
     decision: e.Decision | None = None
     started: e.ToolStarted | None = None
     started_at: float = 0
+    may_have_acted: bool = False
+    """It, or a call of its subagent, began something that is not a read."""
     question: e.QuestionAsked | None = None
     answer: e.Answer | None = None
     finished: e.ToolFinished | None = None
@@ -94,9 +96,18 @@ class Conversation:
     tokens_are_measured: bool = False
     """The provider counted them, so they include the instructions and the tools."""
     summarized_through: int = 0
+    request: dict[int, str] = field(default_factory=dict)
+    """The words of what it is working on, steers included, by entry."""
     instructions: dict[str, str] = field(default_factory=dict)
     call_ids: set[str] = field(default_factory=set)
     _held_back: list[User] = field(default_factory=list)
+
+    def add_request(
+        self, seq: int, text: str, images: tuple[Image, ...] = (), *, joins: bool = False
+    ) -> None:
+        if text.strip() or images:
+            self.request = (self.request if joins else {}) | {seq: text}
+        self.add_user(seq, text, images)
 
     def add_user(self, seq: int, text: str, images: tuple[Image, ...] = ()) -> None:
         self.is_answered = False
@@ -141,6 +152,8 @@ class Conversation:
         self.items, self.images = [], []
         self.tokens, self.tokens_are_measured = 0, False
         self.summarized_through = event.through
+        for path in event.forgotten:
+            self.instructions.pop(path, None)
         texts = (event.summary, *self.instructions.values())
         self._add(event.through, User(tuple(map(Text, texts))))
         for item in kept:

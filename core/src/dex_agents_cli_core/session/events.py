@@ -135,6 +135,8 @@ class CallProposed(Record, frozen=True, tag="call_proposed"):
     reason: str = ""
     """Why this call asks even if others like it are allowed. "Always" cannot cover such a call."""
     command: str | None = None
+    sandboxed: bool = False
+    """It was proposed under full-auto, so approving it approves no more than the sandbox."""
 
 
 class QuestionAsked(Record, frozen=True, tag="question"):
@@ -162,6 +164,8 @@ class Compacted(Record, frozen=True, tag="compacted"):
     """The summary stands for the conversation up to and including this entry."""
     usage: Usage = Usage()
     cost_usd: float | None = 0.0
+    forgotten: tuple[str, ...] = ()
+    """Instruction files that there is no room to keep."""
 
 
 class TurnEnded(Record, frozen=True, tag="turn_ended"):
@@ -185,6 +189,8 @@ class Checkpoint(Record, frozen=True, tag="checkpoint"):
     """Relative to the workspace and percent-encoded, since a name need not be text."""
     version: FileVersion | None = None
     snapshot: str = ""
+    foreign: tuple[str, ...] = ()
+    """Paths that changed while the session had no owner, so not by its doing."""
 
 
 class FileChange(Record, frozen=True):

@@ -6,6 +6,7 @@ import time
 from dex_agents_cli_core.config.loading import read_system_prompt
 from dex_agents_cli_core.config.model import Config
 from dex_agents_cli_core.encoding import encode_json
+from dex_agents_cli_core.masking import mask
 from dex_agents_cli_core.session.events import TurnOptions
 from dex_agents_cli_core.session.project import project_prompt
 
@@ -50,4 +51,4 @@ def system_prompt(config: Config, options: TurnOptions, started_at: float, threa
             "Your final answer must be only JSON that matches this JSON Schema:\n"
             + encode_json(options.output_schema).decode()
         )
-    return "\n\n".join(part for part in parts if part)
+    return mask("\n\n".join(part for part in parts if part))

@@ -46,7 +46,8 @@ async def fork(agent: Agent, source: str, session_id: str | None = None) -> Sess
 
 
 def _left_to_original(call: Call) -> e.ToolFinished:
-    return abandoned(call, "The session was forked, and this call was left to the original.")
+    why = "The session was forked, and this call was left to the original, which may yet run it."
+    return abandoned(call, why)
 
 
 def _adoption(agent: Agent, state: State) -> list[e.Event]:

@@ -122,5 +122,5 @@ def _wait_before(retry: int, error: ModelError) -> float:
         return backoff * random.uniform(0.75, 1.25)
     if error.retry_after > LONGEST_RETRY_AFTER_SECONDS:
         asked = f"the provider asks for a wait of {error.retry_after:,.0f} s: {error}"
-        raise ModelError("request", asked) from error
+        raise ModelError("quota", asked) from error
     return error.retry_after

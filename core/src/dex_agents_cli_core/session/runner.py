@@ -15,6 +15,7 @@ from dex_agents_cli_core.session.journal.base import AlreadyRecorded, Ownership,
 from dex_agents_cli_core.session.session import Session
 from dex_agents_cli_core.session.toolbox import Toolbox
 from dex_agents_cli_core.session.turn import finish_turn
+from dex_agents_cli_core.session.undo.checkpoints import Checkpoints
 from dex_agents_cli_core.tasks import cancel, first_of
 from dex_agents_cli_core.tools import hooks
 
@@ -58,7 +59,6 @@ class Runner:
             task.result()
 
     async def _serve(self) -> None:
-        session = self.session
         while True:
             while not (ownership := await self._try_to_own()):
                 await asyncio.sleep(TAKEOVER_SECONDS)
@@ -71,12 +71,7 @@ class Runner:
     async def _run_turns(self) -> None:
         agent, session, history = self.agent, self.session, History()
         await session.refresh()
-        if session.state.restore:
-            from dex_agents_cli_core.session.undo.restoring import finish_restore
-
-            agent.check_environment(session)
-            async with session.acting:
-                await finish_restore(session, agent.config.workspace)
+        await self._recover()
         async with aclosing(ModelLink(agent.spec)) as link, aclosing(Toolbox(session)) as toolbox:
             preload = asyncio.create_task(_preload(link))
             try:
@@ -95,6 +90,17 @@ class Runner:
             finally:
                 self.is_busy = False
                 await cancel([preload])
+
+    async def _recover(self) -> None:
+        """Settle what the last owner left half done to the files."""
+        agent, session = self.agent, self.session
+        if session.state.restore or session.state.open_checkpoints:
+            from dex_agents_cli_core.session.undo.restoring import finish_restore
+
+            agent.check_environment(session)
+            async with session.acting:
+                await Checkpoints(session, agent.config, enabled=True).close(after_crash=True)
+                await finish_restore(session, agent.config.workspace)
 
     async def _after(self, ended: e.TurnEnded, link: ModelLink) -> None:
         session, config = self.session, self.agent.config

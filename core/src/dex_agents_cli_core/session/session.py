@@ -74,7 +74,13 @@ class Session:
             raise UsageError(f"A message holds at most {LONGEST_MESSAGE:,} characters.")
         if len(message.images) > MOST_IMAGES:
             raise UsageError(f"A message carries at most {MOST_IMAGES} images.")
-        return await self.request(replace(message, text=mask(message.text)))
+        prompts = {
+            name: mask(text)
+            for name in ("system_prompt", "append_system_prompt")
+            if (text := getattr(message.options, name))
+        }
+        options = replace(message.options, **prompts)
+        return await self.request(replace(message, text=mask(message.text), options=options))
 
     async def decide(
         self,
@@ -87,7 +93,8 @@ class Session:
     ) -> bool:
         """False if someone else decided first, or the call no longer waits."""
         decision = e.Decision(call.ref, call.proposed_seq, approved, mask(reason), always, by)
-        return call.awaits_decision and await self._request_once(decision, call.thread)
+        is_first = call.awaits_decision and await self._request_once(decision, call.thread)
+        return is_first and call.decision is not None
 
     async def answer(self, call: Call, text: str | None, *, by: str = "") -> bool:
         """`text` may be a choice's number; None declines. False if it is already answered."""
@@ -95,7 +102,8 @@ class Session:
             return False
         if text is not None:
             text = _chosen(call.question, mask(text))
-        return await self._request_once(e.Answer(call.ref, text, by), call.thread)
+        is_first = await self._request_once(e.Answer(call.ref, text, by), call.thread)
+        return is_first and call.answer is not None
 
     async def stop(self, *, by: str = "") -> bool:
         """End the open turn, or the next one if it has not begun. False if there is neither."""

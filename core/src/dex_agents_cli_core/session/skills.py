@@ -63,6 +63,11 @@ class LoadSkill(Tool):
 
 
 def skill_tools(config: Config, warn: Callable[[str], None]) -> list[Tool]:
+    skills = find_skills(config, warn)
+    return [LoadSkill(skills)] if skills else []
+
+
+def find_skills(config: Config, warn: Callable[[str], None]) -> dict[str, Skill]:
     """The workspace's skills come before the user's own."""
     skills: dict[str, Skill] = {}
     for file, root in _skill_files(config.workspace):
@@ -77,7 +82,7 @@ def skill_tools(config: Config, warn: Callable[[str], None]) -> list[Tool]:
         if len(skills) == MOST_SKILLS:
             warn(f"Only the first {MOST_SKILLS} skills are offered.")
             break
-    return [LoadSkill(skills)] if skills else []
+    return skills
 
 
 def _skill_files(workspace: Path) -> Iterator[tuple[Path, Path]]:

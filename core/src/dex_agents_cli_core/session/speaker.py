@@ -1,6 +1,5 @@
 """Gets a conversation's next reply from the model, making room for it first if need be."""
 
-import logging
 import re
 import time
 from collections.abc import Sequence
@@ -35,8 +34,6 @@ SURELY_FITS = 16_000
 
 _REFUSED_PART = re.compile(r"image|vision|multimodal|signature|thinking|encrypted|rs_", re.I)
 
-log = logging.getLogger(__name__)
-
 
 def context_window(config: Config, conversation: Conversation) -> int | None:
     """None until this model has replied, unless the configuration says."""
@@ -57,7 +54,6 @@ class Speaker:
     requester: Requester
     history: History
     settings: StepSettings
-    request: str
     _observed_window: int | None = field(default=None, init=False)
 
     async def take_step(self, tools: Sequence[ToolSpec]) -> None:
@@ -82,15 +78,16 @@ class Speaker:
         if not items:
             return False
         self.session.publish(e.Live("compacting", "", self.conversation.thread))
-        turn = self.session.state.turn
-        cuts_request = focus is None and turn is not None and items[-1].seq >= turn.seq
+        asked = self.conversation.request if focus is None else {}
         compacted = await compaction.summarize(
             items,
             window,
             self._ask_for_summary,
-            request=self.request if cuts_request else "",
+            request="\n\n".join(text for seq, text in asked.items() if seq <= items[-1].seq),
             focus=focus or "",
         )
+        forgotten = compaction.instructions_without_room(self.conversation, window)
+        compacted = replace(compacted, forgotten=forgotten)
         await self.session.record(compacted, thread=self.conversation.thread)
         return True
 

@@ -36,7 +36,6 @@ class Turn:
     text: str = ""
     """The latest thing that the model said."""
     schema_retries: int = 0
-    open_checkpoints: set[str] = field(default_factory=set)
     compacted: bool = False
     ended: e.TurnEnded | None = None
 
@@ -54,6 +53,8 @@ class State:
     stop_requested: bool = False
     restore: e.RestoreStarted | None = None
     """An undo that has begun and not finished."""
+    open_checkpoints: dict[str, e.Checkpoint] = field(default_factory=dict)
+    """By path. A crash can leave one open past the end of its turn."""
     main: Conversation = field(default_factory=Conversation)
     subagents: dict[str, Conversation] = field(default_factory=dict)
     calls: dict[str, Call] = field(default_factory=dict)
@@ -121,7 +122,7 @@ class State:
                 self.turn = Turn(entry.seq, entry.at, event.message, message, self.settings)
                 self.main.malformed_rounds = 0
                 if not message.compact:
-                    self.main.add_user(entry.seq, message.text, message.images)
+                    self.main.add_request(entry.seq, message.text, message.images)
             case e.Stop():
                 self.stop_requested = not self.is_idle
             case e.SettingsChanged():
@@ -133,6 +134,10 @@ class State:
             case e.Forked():
                 self.queue.clear()
                 self.stop_requested = False
+            case e.Checkpoint(moment="before"):
+                self.open_checkpoints[event.path] = event
+            case e.Checkpoint():
+                self.open_checkpoints.pop(event.path, None)
             case e.RestoreStarted():
                 self.restore = event
             case e.RestoreFinished():
@@ -157,19 +162,15 @@ class State:
                     turn.text = reply.text
             case e.Steered():
                 message = turn.steers[event.message] = self.queue.pop(event.message)
-                self.main.add_user(entry.seq, message.text, message.images)
+                self.main.add_request(entry.seq, message.text, message.images, joins=True)
             case e.SubagentStarted():
                 self.subagents[entry.thread] = Conversation(entry.thread)
-                self.subagents[entry.thread].add_user(entry.seq, event.prompt)
+                self.subagents[entry.thread].add_request(entry.seq, event.prompt)
             case e.Compacted():
                 self.conversation(entry.thread).compact(event)
                 turn.compacted = True
                 for spending in (self.spending, turn.spending):
                     spending.add(event.usage, event.cost_usd)
-            case e.Checkpoint(moment="before"):
-                turn.open_checkpoints.add(event.path)
-            case e.Checkpoint():
-                turn.open_checkpoints.discard(event.path)
             case e.TurnEnded():
                 turn.ended = event
                 self.stop_requested = False
@@ -178,6 +179,8 @@ class State:
         match event := entry.event:
             case e.ToolStarted():
                 call.started, call.started_at = event, entry.at
+                if event.effect != "read":
+                    call.may_have_acted = self.calls.get(call.thread, call).may_have_acted = True
             case e.ToolFinished():
                 self.conversation(call.thread).finish_call(entry.seq, call, event)
                 if child := self.subagents.pop(call.ref, None):
@@ -185,16 +188,21 @@ class State:
                         self.calls.pop(child_call.ref, None)
             case e.CallProposed():
                 call.proposed, call.proposed_seq, call.decision = event, entry.seq, None
-            case e.Decision() if call.proposed and event.proposal == call.proposed_seq:
+            case e.Decision() if event.proposal == call.proposed_seq and not call.started:
                 call.decision = event
-                if event.approved and event.always == "tool":
-                    self.grants.add((call.request.name, None))
-                elif event.approved and event.always and call.proposed.command is not None:
-                    self.grants.add((call.request.name, call.proposed.command))
+                self._grant(call, event)
             case e.QuestionAsked():
                 call.question = event
             case e.Answer():
                 call.answer = event
+
+    def _grant(self, call: Call, decision: e.Decision) -> None:
+        if not decision.approved or not call.proposed or call.proposed.reason:
+            return
+        if decision.always == "tool":
+            self.grants.add((call.request.name, None))
+        elif decision.always and call.proposed.command is not None:
+            self.grants.add((call.request.name, call.proposed.command))
 
     def _remind(self, entry: e.Entry, reminder: e.Reminder) -> None:
         conversation = self.conversation(entry.thread)
@@ -206,6 +214,9 @@ class State:
 
     def _adopt(self, origin: e.Origin) -> None:
         """Approvals were given for the old environment, so none carries over."""
+        if self.origin and self.origin.workspace != origin.workspace:
+            self.open_checkpoints.clear()
+            self.restore = self.restore and e.RestoreStarted(self.restore.to)
         self.origin, self.adopted_seq = origin, self.seq
         self.grants.clear()
         for call in self.calls.values():
@@ -223,6 +234,8 @@ def fold(entries: Sequence[e.Entry]) -> State:
         # Spending, settings and grants stand; only the conversation goes back.
         rewound = fold(surviving(entries, keep_messages=True))
         state.main, state.subagents, state.calls = rewound.main, rewound.subagents, rewound.calls
+        if not rewound.turn or (state.turn and state.turn.seq != rewound.turn.seq):
+            state.turn = rewound.turn
     return state
 
 

@@ -8,7 +8,7 @@ from dex_agents_cli_core.session.session import Session
 
 def abandoned(call: Call, why: str) -> e.ToolFinished:
     """The honest result for a call that will not be run, or not run again."""
-    if call.started and call.started.effect != "read":
+    if call.may_have_acted:
         text = (
             f"{why} The outcome is unknown: it may have taken effect, in whole or in part, and "
             "it was not run again. Check what happened before you repeat it."

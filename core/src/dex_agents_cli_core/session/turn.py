@@ -1,20 +1,24 @@
 """The turn runner: read the state, do the one next thing, append what happened."""
 
-from contextlib import aclosing
+import logging
+from contextlib import aclosing, closing
 from typing import cast
 
-from dex_agents_cli_core.errors import UsageError
+from dex_agents_cli_core.errors import CommandError, UsageError
 from dex_agents_cli_core.masking import mask
+from dex_agents_cli_core.messages import Assistant
 from dex_agents_cli_core.models.failures import ModelError
 from dex_agents_cli_core.models.link import ModelLink
 from dex_agents_cli_core.models.seam import StepSettings
 from dex_agents_cli_core.session import events as e
 from dex_agents_cli_core.session.agent import Agent
+from dex_agents_cli_core.session.budget import Budget
 from dex_agents_cli_core.session.calls import CallRunner
 from dex_agents_cli_core.session.conversation import Conversation
-from dex_agents_cli_core.session.failure import TurnFailure
+from dex_agents_cli_core.session.failure import SHORTFALLS, TurnFailure
 from dex_agents_cli_core.session.history import History
 from dex_agents_cli_core.session.instructions import system_prompt
+from dex_agents_cli_core.session.journal.base import AlreadyRecorded
 from dex_agents_cli_core.session.requests import Requester, explain
 from dex_agents_cli_core.session.session import Session
 from dex_agents_cli_core.session.skills import skill_tools
@@ -26,7 +30,7 @@ from dex_agents_cli_core.session.toolbox import Toolbox
 from dex_agents_cli_core.session.undo.checkpoints import Checkpoints
 from dex_agents_cli_core.tasks import first_of
 
-MOST_MALFORMED_ROUNDS = 5
+log = logging.getLogger(__name__)
 
 
 class TurnRunner:
@@ -39,6 +43,7 @@ class TurnRunner:
         self.options = agent.options_for(session, turn)
         self.config = agent.config_for(session, turn)
         self.route = agent.spec.route(self.config.model)
+        self.budget = Budget(turn.spending, self.options, self.config)
         self.calls = CallRunner(
             session, self.config, lambda: agent.policy_for(session, turn, self.config), checkpoints
         )
@@ -55,8 +60,8 @@ class TurnRunner:
             elif steer := self._next_steer(conversation):
                 await self.session.record(e.Steered(steer))
             elif not conversation.is_answered:
-                self._check_limits(conversation)
-                await speaker.take_step([tool.spec for tool in tools.values()])
+                with self.budget.one_call(conversation):
+                    await speaker.take_step([tool.spec for tool in tools.values()])
             elif reminder := self._correction(conversation):
                 await self.session.record(reminder)
             else:
@@ -64,7 +69,7 @@ class TurnRunner:
 
     async def run(self, link: ModelLink, history: History) -> e.TurnEnded:
         main, message = self.session.state.main, self.turn.message
-        speaker = self._speaker(main, link, history, message.text)
+        speaker = self._speaker(main, link, history)
         try:
             if message.compact:
                 if not self.turn.compacted:
@@ -73,27 +78,23 @@ class TurnRunner:
             await self.converse(speaker)
         except ModelError as error:
             raise explain(error, self.route) from error
-        if main.reply and main.reply.finish == "length":
-            raise TurnFailure("The answer was cut off at the model's output limit.")
-        if main.reply and main.reply.finish == "refused":
-            raise TurnFailure("The model declined to answer.")
+        if main.reply and (problem := SHORTFALLS.get(main.reply.finish)):
+            raise TurnFailure(problem)
         return e.TurnEnded("completed", structured=structured_answer(self.turn))
 
-    async def run_subagent(self, thread: str, prompt: str) -> str:
+    async def run_subagent(self, thread: str, prompt: str) -> Assistant:
         """The child's events are in the journal, so after a crash the same child goes on."""
         if thread not in self.session.state.subagents:
             await self.session.record(e.SubagentStarted(prompt), thread=thread)
         child = self.session.state.subagents[thread]
         async with aclosing(ModelLink(self.agent.spec)) as link:
             try:
-                await self.converse(self._speaker(child, link, History(), prompt))
+                await self.converse(self._speaker(child, link, History()))
             except ModelError as error:
                 raise explain(error, self.route) from error
-        return child.reply.text if child.reply else ""
+        return cast(Assistant, child.reply)
 
-    def _speaker(
-        self, conversation: Conversation, link: ModelLink, history: History, request: str
-    ) -> Speaker:
+    def _speaker(self, conversation: Conversation, link: ModelLink, history: History) -> Speaker:
         session, config = self.session, self.config
         settings = StepSettings(
             config.model,
@@ -103,9 +104,7 @@ class TurnRunner:
             config.reasoning_effort,
         )
         requester = Requester(session, conversation.thread, link, self.route, config.limits)
-        return Speaker(
-            self.agent.spec, session, conversation, config, requester, history, settings, request
-        )
+        return Speaker(self.agent.spec, session, conversation, config, requester, history, settings)
 
     def _next_steer(self, conversation: Conversation) -> int | None:
         queue = {} if conversation.thread else self.session.state.queue
@@ -113,25 +112,6 @@ class TurnRunner:
 
     def _correction(self, conversation: Conversation) -> e.Reminder | None:
         return None if conversation.thread else correction(self.turn)
-
-    def _check_limits(self, conversation: Conversation) -> None:
-        spent, budget = self.turn.spending, self.options.max_cost_usd
-        most_calls = self.options.max_model_calls or self.config.limits.model_calls_per_turn
-        if spent.model_calls >= most_calls:
-            setting = (
-                "--max-turns" if self.options.max_model_calls else "limits.model_calls_per_turn"
-            )
-            raise TurnFailure(
-                f"The turn reached its limit of {most_calls} model calls ({setting})."
-            )
-        if conversation.malformed_rounds >= MOST_MALFORMED_ROUNDS:
-            raise TurnFailure(
-                f"The model made only invalid tool calls, {MOST_MALFORMED_ROUNDS} times in a row."
-            )
-        if budget is not None and spent.cost_usd is None:
-            raise TurnFailure(f"{self.config.model} has no known price, so no budget can be kept.")
-        if budget is not None and (spent.cost_usd or 0) >= budget:
-            raise TurnFailure(f"The turn reached its budget of ${budget:g} (--max-cost).")
 
 
 async def finish_turn(
@@ -147,13 +127,21 @@ async def finish_turn(
         except TurnFailure as failure:
             return e.TurnEnded("failed", mask(str(failure)), retryable=failure.retryable)
         except UsageError as error:
-            return e.TurnEnded("failed", str(error), retryable=True)
+            return e.TurnEnded("failed", mask(str(error)), retryable=True)
+        except (CommandError, AlreadyRecorded):
+            raise
+        except Exception as error:
+            # Left open, the turn would end every command that resumes it in the same way.
+            log.exception("The turn failed")
+            cause = mask(f"The turn failed ({type(error).__name__}: {error}).")
+            return e.TurnEnded("failed", cause, retryable=True)
 
     async def stopped() -> e.TurnEnded:
         await session.until(lambda: session.state.stop_requested)
         return e.TurnEnded("stopped")
 
-    ended = await (stopped() if session.state.stop_requested else first_of(work(), stopped()))
-    await checkpoints.close()
+    with closing(checkpoints.heartbeat):
+        ended = await (stopped() if session.state.stop_requested else first_of(work(), stopped()))
+        await checkpoints.close()
     await end_turn(session, ended)
     return ended

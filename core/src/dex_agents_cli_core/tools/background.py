@@ -69,7 +69,10 @@ class BackgroundJobs:
                     self._sandboxed[job] = held.pop_all()
         text = f"Started background command {job.id}. Its log is {job.file('log')}"
         if tie:
-            text += "\nIt has a sandbox of its own: other commands cannot reach its ports."
+            text += (
+                "\nIt has a sandbox of its own, so neither other commands nor the user can reach "
+                "its ports. For that, start it outside the sandbox, and call it from there too."
+            )
         return ToolResult(text, summary=f"started {job.id}")
 
     async def read(self, id: str, lines: int = DEFAULT_LINES, wait_seconds: int = 0) -> ToolResult:

@@ -50,8 +50,13 @@ class WarmConnection:
         )
         self._history, self._tools, self._settings = history, tools, settings
         writer.write(protocol.line(request))
-        while isinstance(response := await self._receive(reader), protocol.Streamed):
-            emit(response.delta)
+        try:
+            while isinstance(response := await self._receive(reader), protocol.Streamed):
+                emit(response.delta)
+        except Exception:
+            # The rest of this reply must not answer the next request.
+            self.close()
+            raise
         assert isinstance(response, Assistant)
         return response
 

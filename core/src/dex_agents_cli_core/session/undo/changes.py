@@ -106,6 +106,7 @@ async def _steps(reversal: Reversal, config: Config, events: list[e.Event]) -> l
     async def close(after: e.Checkpoint) -> None:
         if (before := opened.pop(after.path, None)) is None:
             return
+        reversal.kept.update(map(unquote_to_bytes, after.foreign))
         if after.path != WORKSPACE:
             step = {unquote_to_bytes(after.path): (before.version, after.version)}
             (within if WORKSPACE in opened else steps).append(step)

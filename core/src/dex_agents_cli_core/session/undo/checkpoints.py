@@ -7,15 +7,18 @@ the whole workspace is, from the first command until the turn ends or waits for 
 import asyncio
 import os
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from urllib.parse import quote, unquote_to_bytes
+
+from msgspec.structs import replace
 
 from dex_agents_cli_core.config.model import Config
 from dex_agents_cli_core.messages import ToolSpec
 from dex_agents_cli_core.paths import dex_home
 from dex_agents_cli_core.session import events as e
 from dex_agents_cli_core.session.session import Session
+from dex_agents_cli_core.session.undo.heartbeat import Heartbeat
 from dex_agents_cli_core.session.undo.store import CheckpointError, Store
 from dex_agents_cli_core.tools.base import Arguments
 
@@ -32,7 +35,9 @@ class Checkpoints:
 
     def __init__(self, session: Session, config: Config, *, enabled: bool) -> None:
         self._session, self._config, self._enabled = session, config, enabled
-        self._turns = asyncio.Lock()
+        self.heartbeat = Heartbeat(session.id)
+        """Beats while a checkpoint is open."""
+        self._recording = asyncio.Lock()
         self._running = 0
         self._failed: set[str] = set()
 
@@ -44,17 +49,27 @@ class Checkpoints:
             return
         self._running += 1
         try:
-            await self._record("before", scope)
+            await self._open(scope)
             yield
         finally:
             self._running -= 1
 
-    async def close(self, *, files_only: bool = False) -> None:
+    async def close(self, *, files_only: bool = False, after_crash: bool = False) -> None:
         """What changes from now on is the user's doing."""
-        turn = self._session.state.open_turn
-        if turn and not self._running:
-            for scope in turn.open_checkpoints - ({WORKSPACE} if files_only else set()):
-                await self._record("after", scope)
+        async with self._recording:
+            for scope, before in list(self._session.state.open_checkpoints.items()):
+                if self._running or (files_only and scope == WORKSPACE):
+                    continue
+                try:
+                    after = await self._take("after", scope)
+                    if after_crash:
+                        after = replace(after, foreign=await self._foreign(before, after))
+                except (CheckpointError, OSError) as error:
+                    self._give_up(scope, error)
+                    after = replace(before, moment="after")
+                await self._session.record(after)
+            if not self._session.state.open_checkpoints:
+                self.heartbeat.close()
 
     def _scope(self, tool: ToolSpec, arguments: Arguments) -> str | None:
         if tool.effect == "read" or tool.group not in ("files", "shell") or not self._enabled:
@@ -69,19 +84,32 @@ class Checkpoints:
             return None
         return WORKSPACE if path.is_dir() else quote(os.fsencode(path.relative_to(workspace)))
 
-    async def _record(self, moment: e.Moment, scope: str) -> None:
-        async with self._turns:
-            turn = self._session.state.open_turn
-            is_open = turn is not None and scope in turn.open_checkpoints
-            if is_open == (moment == "before") or scope in self._failed:
+    async def _open(self, scope: str) -> None:
+        async with self._recording:
+            if scope in self._session.state.open_checkpoints or scope in self._failed:
                 return
             try:
-                checkpoint = await self._take(moment, scope)
+                before = await self._take("before", scope)
             except (CheckpointError, OSError) as error:
-                self._failed.add(scope)
-                self._warn(f"This change cannot be undone. {error}")
+                self._give_up(scope, error)
             else:
-                await self._session.record(checkpoint)
+                self.heartbeat.beat()
+                await self._session.record(before)
+
+    async def _foreign(self, before: e.Checkpoint, after: e.Checkpoint) -> tuple[str, ...]:
+        """Deleted files have no time, but bringing one back destroys nothing."""
+        from dex_agents_cli_core.session.undo.snapshots import differences, load_snapshots
+
+        store, ended_at, foreign = Store(self._config.workspace), self.heartbeat.ended_at(), []
+        paths = [unquote_to_bytes(after.path)]
+        if after.path == WORKSPACE:
+            found = await load_snapshots(store, [before.snapshot, after.snapshot])
+            paths = list(await differences(store, found[before.snapshot], found[after.snapshot]))
+        for path in paths:
+            with suppress(OSError):
+                if os.lstat(os.path.join(store.workspace, path)).st_ctime > ended_at:
+                    foreign.append(quote(path))
+        return tuple(foreign)
 
     async def _take(self, moment: e.Moment, scope: str) -> e.Checkpoint:
         store = Store(self._config.workspace)
@@ -100,6 +128,10 @@ class Checkpoints:
             )
         finally:
             slow.cancel()
+
+    def _give_up(self, scope: str, error: Exception) -> None:
+        self._failed.add(scope)
+        self._warn(f"This change cannot be undone. {error}")
 
     def _warn(self, text: str) -> None:
         self._session.publish(e.Live("warning", text))

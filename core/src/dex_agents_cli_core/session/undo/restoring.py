@@ -16,24 +16,19 @@ SPARE_NAME = b".dex-restore.tmp"
 
 async def finish_restore(session: Session, workspace: Path) -> list[str]:
     """Returns the files that were left alone because they changed, or could not be written."""
-    restore, left = session.state.restore, []
-    if restore is None:
+    if (restore := session.state.restore) is None:
         return []
-    if restore.files:
-        store = Store(workspace)
-        contents = await store.load(change.new.blob for change in restore.files if change.new)
-        modes = {unquote_to_bytes(path): mode for path, mode in restore.folder_modes.items()}
-        # Deletions come first, since a file may have to give way to a folder.
-        for change in sorted(restore.files, key=lambda change: change.new is not None):
-            try:
-                _apply(store, change, contents, modes)
-            except (CheckpointError, OSError):
-                left.append(change.path)
+    try:
+        left = await _restore_files(restore, workspace) if restore.files else []
+    except (CheckpointError, OSError) as error:
+        # Left unfinished, it would fail again on every resume.
+        session.publish(e.Live("warning", f"The files were not restored. {error}"))
+        left = [change.path for change in restore.files]
     ending: list[e.Event] = [e.RestoreFinished(tuple(left))]
     if restore.to is not None:
         ending.append(e.Rewound(restore.to))
-    elif restore.files:
-        names = ", ".join(shown_path(change.path) for change in restore.files[:50])
+    elif restored := sorted({change.path for change in restore.files} - set(left)):
+        names = ", ".join(map(shown_path, restored[:50]))
         ending.append(
             e.Reminder(f"The user took back your changes to these files: {names}", "undo")
         )
@@ -43,6 +38,19 @@ async def finish_restore(session: Session, workspace: Path) -> list[str]:
 
 def shown_path(quoted: str) -> str:
     return unquote_to_bytes(quoted).decode(errors="replace")
+
+
+async def _restore_files(restore: e.RestoreStarted, workspace: Path) -> list[str]:
+    store, left = Store(workspace), []
+    contents = await store.load(change.new.blob for change in restore.files if change.new)
+    modes = {unquote_to_bytes(path): mode for path, mode in restore.folder_modes.items()}
+    # Deletions come first, since a file may have to give way to a folder.
+    for change in sorted(restore.files, key=lambda change: change.new is not None):
+        try:
+            _apply(store, change, contents, modes)
+        except (CheckpointError, OSError):
+            left.append(change.path)
+    return left
 
 
 def _apply(

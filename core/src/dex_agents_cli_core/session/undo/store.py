@@ -47,8 +47,7 @@ class Store:
     def __init__(self, workspace: Path) -> None:
         self.workspace = os.fsencode(workspace)
         self.folder = store_folder(str(workspace))
-        if not shutil.which("git"):
-            raise CheckpointError("Undo needs git. Install it.")
+        self._program = _find_git(workspace)
         if not (self.folder / "HEAD").exists():
             for name in ("objects", "refs", "info"):
                 private_folder("checkpoints", self.folder.name, name)
@@ -86,13 +85,13 @@ class Store:
         """`worst` is the highest exit code that is no failure."""
         output, errors, tree = bytearray(), bytearray(), within or os.fsdecode(self.workspace)
         environment = {
-            "PATH": os.environ.get("PATH", os.defpath),
+            "PATH": os.defpath,
             "GIT_DIR": str(self.folder),
             "GIT_WORK_TREE": tree,
             "GIT_CONFIG_NOSYSTEM": "1",
         }
         ended = await run_process(
-            ["git", *words],
+            [self._program, *words],
             env=environment,
             cwd=tree,
             stdin=stdin,
@@ -141,6 +140,16 @@ class Store:
             content, mode = Path(os.fsdecode(full)).read_bytes(), status.st_mode
         blob = hashlib.sha1(b"blob %d\0%b" % (len(content), content), usedforsecurity=False)
         return FileVersion(blob.hexdigest(), mode), content
+
+
+def _find_git(workspace: Path) -> str:
+    """It runs unasked and outside the sandbox, so it must be no file that a tool could write."""
+    system = os.defpath.split(":")
+    for folder in filter(os.path.isabs, [*system, *os.get_exec_path()]):
+        found = shutil.which("git", path=folder)
+        if found and (folder in system or not Path(folder).resolve().is_relative_to(workspace)):
+            return found
+    raise CheckpointError("Undo needs git, outside the workspace. Install it.")
 
 
 def can_keep(status: os.stat_result) -> bool:
