@@ -105,6 +105,7 @@ def test_enter_steers_a_running_turn_and_tab_queues_the_next(machine, provider, 
     provider.script(Reply("", [read], hold=hold), "First.", "Second.")
     terminal = chat()
     terminal.submit("Go")
+    hold.wait()
     terminal.wait_for("Ctrl-C stops")
     terminal.type("later\tfaster\r")
     terminal.wait_for("↳ next turn: later")

@@ -206,3 +206,28 @@ def test_an_oversized_message_is_refused_under_a_memory_cap(machine, source, cau
     run = machine.run("-c", f"ulimit -d 300000; {source} | dex-agents-example -p -", command="sh")
 
     assert run.code == 2 and cause in run.stderr
+
+
+def test_piped_input_is_sent_as_a_file_or_said_to_be_unsent(machine, provider):
+    provider.always("Fine.")
+
+    ignored = machine.run("-p", "Review", input="+ a line\n").expect()
+    attached = machine.run("-p", "Review", "--file", "-", input="+ a line\n").expect()
+
+    assert "add --file -" in ignored.stderr and not attached.stderr
+    assert not machine.run("-p", "Review", input="").expect().stderr
+    assert ["+ a line" in request.text for request in provider.requests] == [False, True, False]
+    assert "only once" in machine.run("-p", "-", "--file", "-", input="a").expect(2).stderr
+
+
+@pytest.mark.parametrize(
+    ("words", "advice"),
+    [
+        (["-p", "hi", "--output-format=json"], "Use --output."),
+        (["resume"], "Use --resume."),
+        (["-c"], "use --continue."),
+        (["fix the bug"], "use -p TEXT."),
+    ],
+)
+def test_another_agents_spelling_is_answered_with_ours(machine, words, advice):
+    assert advice in machine.run(*words).expect(2).stderr

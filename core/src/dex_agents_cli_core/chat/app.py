@@ -6,8 +6,9 @@ from pathlib import Path
 
 from prompt_toolkit.history import InMemoryHistory
 
+from dex_agents_cli_core.chat.composer import Intent
 from dex_agents_cli_core.chat.history import InputHistory
-from dex_agents_cli_core.chat.lines import ACCENT, BOLD, DIM, Line, wrap
+from dex_agents_cli_core.chat.lines import ACCENT, BOLD, DIM, WARN, Line, wrap
 from dex_agents_cli_core.chat.screen import Screen, View
 from dex_agents_cli_core.chat.status import next_config, status_line
 from dex_agents_cli_core.session.agent import Agent
@@ -15,14 +16,18 @@ from dex_agents_cli_core.session.session import Session
 from dex_agents_cli_core.tasks import first_of, in_background
 
 
-async def run_chat(agent: Agent, session: Session) -> int:
+async def run_chat(
+    agent: Agent, session: Session, first_message: str, *, is_folder_named: bool
+) -> int:
     if os.environ.get("TERM") == "dumb":
         from dex_agents_cli_core.chat.piped import run_piped
 
-        return await run_piped(agent, session, "text")
+        return await run_piped(agent, session, "text", first_message)
     screen = Screen(InputHistory() if agent.persists else InMemoryHistory())
     screen.view = View(status_line(agent, session, next_config(agent, session), screen.width))
-    screen.print(wrap(_banner(agent), screen.width))
+    screen.print(wrap(_banner(agent, is_folder_named), screen.width))
+    if first_message:
+        screen.composer.intents.put_nowait(Intent("send", first_message))
     chat = None
 
     async def converse() -> None:
@@ -43,9 +48,13 @@ async def run_chat(agent: Agent, session: Session) -> int:
     return chat.exit_code if chat else 0
 
 
-def _banner(agent: Agent) -> Line:
+def _banner(agent: Agent, is_folder_named: bool) -> Line:
     folder = agent.config.workspace
     with_tilde = folder.is_relative_to(Path.home())
     shown = "~" / folder.relative_to(Path.home()) if with_tilde else folder
     name = (f"{BOLD} {ACCENT}", f"dex-agents-{agent.spec.name}")
-    return [name, (DIM, f" in {shown}\n/ for commands · @ for files · Alt-Enter for a new line")]
+    keys = "/ for commands · @ for files · ! for your shell · Alt-Enter for a new line"
+    banner = [name, (DIM, f" in {shown}\n{keys}")]
+    if os.path.exists(".git") and not os.path.samefile(".", folder) and not is_folder_named:
+        banner.append((WARN, "\nTo work on the project in this folder instead, start with -w ."))
+    return banner

@@ -3,13 +3,12 @@
 import re
 from typing import Literal
 
-from dex_agents_cli_core.chat.cards import call_heading, proposal_card
+from dex_agents_cli_core.chat.cards import call_heading, proposal_card, short_title
 from dex_agents_cli_core.chat.composer import Ask
 from dex_agents_cli_core.chat.lines import ACCENT, BOLD, DIM, WARN, Line, marked
 from dex_agents_cli_core.chat.transcript import Transcript
 from dex_agents_cli_core.errors import UsageError
 from dex_agents_cli_core.session.conversation import Call
-from dex_agents_cli_core.session.describe import call_title
 from dex_agents_cli_core.session.state import State
 from dex_agents_cli_core.text import one_line
 
@@ -35,7 +34,8 @@ class Asking:
         current = composer.ask
         if current and any(_is_about(current, call) for call in waiting):
             if self._transcript.last_call != current.call.ref and not current.subject:
-                current.subject = f"For {call_title(current.call.request, 60)}, further up:"
+                title = short_title(current.call, self._transcript.workspace)
+                current.subject = f"For {title}, further up:"
         elif waiting:
             composer.offer(self._present(waiting[0]))
             self._screen.bell()

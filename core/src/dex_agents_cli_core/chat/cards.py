@@ -24,8 +24,10 @@ from dex_agents_cli_core.text import clip, one_line
 LONGEST_ECHO = 2000
 TAIL_LINES = 5
 LONGEST_TAIL_LINE = 1000
+OUTPUT_MARK = "\n\n<user-ran>\n$ "
+"""Starts each command and its output, after the text of a message."""
 
-_COLOUR_CODE = re.compile(r"\x1b\[[\d;]*[mK]")
+COLOUR_CODE = re.compile(r"\x1b\[[\d;]*[mK]")
 _HUNK = re.compile(r"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
 _UNUSUAL = re.compile(r"[^\t -~]")
 
@@ -45,22 +47,29 @@ class OutputTail:
 
     def lines(self, width: int) -> list[Line]:
         texts = self._texts if self._texts[-1] else self._texts[:-1]
-        shown = [_COLOUR_CODE.sub("", t).rstrip("\r").rpartition("\r")[2] for t in texts]
+        shown = [COLOUR_CODE.sub("", t).rstrip("\r").rpartition("\r")[2] for t in texts]
         if earlier := self._count - len(self._texts):
             shown[0] = f"… {earlier + 1:,} earlier lines"
         return [cut([(DIM, f"    {text}")], width) for text in shown]
 
 
 def message_card(message: e.UserMessage, width: int, most_lines: int = 30) -> list[Line]:
-    text = f"/compact {message.text}" if message.compact else message.text
+    text, *outputs = message.text.split(OUTPUT_MARK)
+    text = f"/compact {text}" if message.compact else text
     line: Line = [(BOLD, clip(text.strip(), LONGEST_ECHO))] if text.strip() else []
     line += [(DIM, f" [{image.name or 'image'}]") for image in message.images]
+    line += [(DIM, f" [!{one_line(output.splitlines()[0], 30)}]") for output in outputs if output]
     lines = marked((f"{ACCENT} {BOLD}", "› "), line or [(DIM, "(try again)")], width)
     return first_lines(lines, most_lines)
 
 
 def call_heading(call: Call, workspace: str) -> Line:
     return [(BOLD, one_line(call.request.name, 80)), ("", f" {_subject(call, workspace)}")]
+
+
+def short_title(call: Call, workspace: str) -> str:
+    """Names a call whose heading is further up."""
+    return f"{one_line(call.request.name, 80)} {one_line(_subject(call, workspace), 50)}".rstrip()
 
 
 def _subject(call: Call, workspace: str) -> str:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dex_agents_cli_core.chat.asking import Asking, is_early_answer
 from dex_agents_cli_core.chat.composer import Ask, Intent
 from dex_agents_cli_core.chat.lines import DIM, WARN, Line, cut
+from dex_agents_cli_core.chat.own_shell import shell_command_in
 from dex_agents_cli_core.chat.recap import recap
 from dex_agents_cli_core.chat.screen import Screen, View
 from dex_agents_cli_core.chat.status import next_config, status_line
@@ -24,7 +25,7 @@ from dex_agents_cli_core.tasks import first_of
 from dex_agents_cli_core.tools.arguments import counted
 
 STOP_PATIENCE_SECONDS = 2
-_ECHOED_LATER = ("/compact", "/retry")
+_ECHOED_LATER = ("/compact", "/retry", "/init")
 
 
 class Chat(View):
@@ -66,7 +67,7 @@ class Chat(View):
         return not state.is_idle and not (state.is_parked and self.composer.ask)
 
     def activity(self) -> list[Line]:
-        return self._transcript.activity()
+        return self.commands.shell.activity() + self._transcript.activity()
 
     def status(self) -> Line:
         waiting, images = len(self.session.state.waiting), len(self.commands.images)
@@ -74,6 +75,8 @@ class Chat(View):
             "following": self._is_following,
             f"{waiting} waiting": waiting > 1,
             counted(images, "image"): images,
+            "Enter runs this in your shell": shell_command_in(self.composer.buffer.text)
+            and self.composer.is_drafting,
         }
         if self.composer.is_turn_open and self.composer.buffer.text and not self.composer.ask:
             notes["Enter steers, Tab queues"] = not self.composer.picker
@@ -83,6 +86,7 @@ class Chat(View):
     def _enter(self, session: Session) -> None:
         self.session = self.commands.session = session
         self.commands.next_session = None
+        self.commands.shell.unsent.clear()
         self._transcript = Transcript(session, self.screen, str(self.agent.config.workspace))
         self._asking = Asking(self._transcript, self.agent.origin.user)
         self._config = next_config(self.agent, session)
@@ -152,7 +156,10 @@ class Chat(View):
         kind, text, ask = intent
         if kind == "exit":
             self.commands.wants_exit = True
+        elif kind == "next mode":
+            self.commands.next_mode()
         elif kind in ("interrupt", "stop"):
+            self.composer.wants_stop.clear()
             if kind == "interrupt":
                 self.composer.hint = "Ctrl-C again exits."
             await self.session.stop(by=self.agent.origin.user)
@@ -161,7 +168,8 @@ class Chat(View):
         elif is_early_answer(text, self.session.state):
             self.composer.hint = "Nothing was asked yet, so that was not sent."
         else:
-            if (command := self.commands.command_in(text)) and command[0] not in _ECHOED_LATER:
+            command = self.commands.command_in(text)
+            if shell_command_in(text) or (command and command[0] not in _ECHOED_LATER):
                 self.screen.print([cut([(DIM, f"› {mask(text)}")], self.screen.width)], apart=True)
             is_steer = kind == "send" and self.session.state.open_turn is not None
             await self.commands.take(text, steer=is_steer)

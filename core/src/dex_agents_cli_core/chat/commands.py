@@ -20,7 +20,20 @@ from dex_agents_cli_core.session.requests import missing_key
 from dex_agents_cli_core.session.session import MOST_IMAGES, Session
 from dex_agents_cli_core.session.speaker import context_window
 
-_COMMAND = re.compile(r"(/[A-Za-z]+)(?:\s+(.*))?", re.S)
+_COMMAND = re.compile(r"(/[A-Za-z][\w-]*)(?:\s+(.*))?", re.S)
+ALIASES = {
+    "/clear": "/new",
+    "/quit": "/exit",
+    "/resume": "/sessions",
+    "/approvals": "/permissions",
+    **dict.fromkeys(("/cost", "/context", "/status"), "/usage"),
+}
+"""What other agents call the same commands."""
+INIT_PROMPT = (
+    "Study this project, then write an AGENTS.md for it, or improve the AGENTS.md or CLAUDE.md "
+    "that it has. Keep it short: how to build, test and lint, the layout, and the conventions "
+    "that a newcomer would miss. State only what you checked."
+)
 
 
 class Command(NamedTuple):
@@ -43,6 +56,7 @@ class Commands(ABC):
             "/compact": Command(self.compact, "Summarize the conversation", "[FOCUS]"),
             "/image": Command(self.image, "Attach an image to the next message", "PATH"),
             "/usage": Command(self.usage, "Show tokens, cost and context"),
+            "/init": Command(self.init, "Have the agent write an AGENTS.md"),
             "/retry": Command(self.retry, "Try a failed or stopped turn again"),
             "/exit": Command(self.exit, "Leave; the session stays"),
         }
@@ -77,9 +91,14 @@ class Commands(ABC):
     def command_in(self, line: str) -> tuple[str, str] | None:
         """`/etc/hosts` and `/tmp` begin messages; `/hlep` is a mistyped command."""
         found = _COMMAND.fullmatch(line.rstrip())
-        if not found or (found[1].lower() not in self.table and os.path.lexists(found[1])):
+        if not found:
             return None
-        return found[1].lower(), found[2] or ""
+        name = found[1].lower()
+        if name not in self.table and ALIASES.get(name) in self.table:
+            name = ALIASES[name]
+        if name not in self.table and os.path.lexists(found[1]):
+            return None
+        return name, found[2] or ""
 
     @property
     def resume_line(self) -> str | None:
@@ -115,6 +134,9 @@ class Commands(ABC):
         if not self.session.state.main.items:
             raise UsageError("There is nothing to summarize yet.")
         await self.send(self.agent.message(focus, compact=True))
+
+    async def init(self, _: str) -> None:
+        await self.take(INIT_PROMPT)
 
     async def image(self, path: str) -> None:
         if not path:

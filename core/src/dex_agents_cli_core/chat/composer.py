@@ -36,7 +36,7 @@ class Ask:
 
 
 class Intent(NamedTuple):
-    kind: Literal["send", "queue", "answer", "interrupt", "stop", "exit"]
+    kind: Literal["send", "queue", "answer", "interrupt", "stop", "exit", "next mode"]
     text: str = ""
     ask: Ask | None = None
 
@@ -60,6 +60,8 @@ class Composer:
         self.was_interrupted = False
         """The last key was a Ctrl-C, so one more exits."""
         self.has_quit = False
+        self.wants_stop = asyncio.Event()
+        """Reaches a command of the user's own, which the intents wait behind."""
         self.hint = ""
         self._last_key = 0.0
         self._draft = Document()
@@ -68,6 +70,10 @@ class Composer:
     @property
     def is_drafting(self) -> bool:
         return not self.is_answering and not self.picker
+
+    def interrupt(self, kind: Literal["interrupt", "stop", "exit"]) -> None:
+        self.wants_stop.set()
+        self.intents.put_nowait(Intent(kind))
 
     def notice_key(self) -> None:
         self._last_key, self.hint = time.monotonic(), ""

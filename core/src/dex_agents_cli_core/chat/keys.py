@@ -14,7 +14,7 @@ EXIT_PATIENCE_SECONDS = 3
 
 
 def key_bindings(composer: Composer) -> KeyBindings:
-    keys, buffer, post = KeyBindings(), composer.buffer, composer.intents.put_nowait
+    keys, buffer = KeyBindings(), composer.buffer
 
     @keys.add("enter")
     def enter(_: KeyPressEvent) -> None:
@@ -49,6 +49,15 @@ def key_bindings(composer: Composer) -> KeyBindings:
         elif composer.is_turn_open:
             composer.submit("queue")
 
+    @keys.add("s-tab", filter=Condition(lambda: not composer.picker))
+    def next_mode(_: KeyPressEvent) -> None:
+        composer.intents.put_nowait(Intent("next mode"))
+
+    @keys.add("c-g", filter=Condition(lambda: composer.is_drafting))
+    def edit_in_editor(_: KeyPressEvent) -> None:
+        buffer.tempfile_suffix = ".md"
+        buffer.open_in_editor()
+
     @keys.add("up")
     @keys.add("down")
     def move(event: KeyPressEvent) -> None:
@@ -71,7 +80,7 @@ def key_bindings(composer: Composer) -> KeyBindings:
         elif composer.menu.options:
             composer.menu = Menu()
         else:
-            post(Intent("stop"))
+            composer.interrupt("stop")
 
     @keys.add("escape", Keys.Any)
     def unbound_alt_key(_: KeyPressEvent) -> None:
@@ -88,21 +97,21 @@ def key_bindings(composer: Composer) -> KeyBindings:
             composer.pick(None)
         elif is_second:
             composer.has_quit = True
-            post(Intent("exit"))
+            composer.interrupt("exit")
             # The chat may be stuck in a slow command, and never get to the intent.
             asyncio.get_running_loop().call_later(EXIT_PATIENCE_SECONDS, event.app.exit)
         elif buffer.text and not composer.is_turn_open:
             composer.discard(buffer.text)
         else:
             composer.was_interrupted = True
-            post(Intent("interrupt"))
+            composer.interrupt("interrupt")
 
     @keys.add("c-d", filter=Condition(lambda: not buffer.text))
     def end_of_input(_: KeyPressEvent) -> None:
         if composer.picker:
             composer.pick(None)
         else:
-            post(Intent("exit"))
+            composer.interrupt("exit")
 
     @keys.add("c-z")
     def suspend(event: KeyPressEvent) -> None:

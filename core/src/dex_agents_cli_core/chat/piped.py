@@ -34,13 +34,15 @@ class _PipedCommands(Commands):
         self.code = max(self.code, await self._run.answer(message))
 
 
-async def run_piped(agent: Agent, session: Session, output: str) -> int:
+async def run_piped(agent: Agent, session: Session, output: str, first_message: str = "") -> int:
     lines = io.TextIOWrapper(
         io.FileIO(0, closefd=False) if sys.stdin else io.BytesIO(), "utf-8-sig", "surrogateescape"
     )
     async with headless(agent, session, output) as run:
         commands = _PipedCommands(run)
         commands.code = await run.catch_up()
+        if first_message and commands.code < WAITING:
+            await commands.take(first_message)
         number = 0
         while commands.code < WAITING and not commands.wants_exit:
             if not (line := await in_background(lambda: lines.readline(LONGEST_MESSAGE + 2))):

@@ -11,7 +11,7 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from dex_agents_cli_core.chat.commands import Commands
+from dex_agents_cli_core.chat.commands import ALIASES, Commands
 from dex_agents_cli_core.chat.menu import Menu, Option
 from dex_agents_cli_core.errors import CommandError
 from dex_agents_cli_core.session.policy import MODES
@@ -42,6 +42,9 @@ class Suggestions:
             table = self._commands.table
             names = (known for known in table if known.startswith(name.lower()))
             options = [Option(known, table[known].purpose) for known in names]
+            if not options:
+                meant = (to for alias, to in ALIASES.items() if alias.startswith(name.lower()))
+                options = [Option(known, table[known].purpose) for known in dict.fromkeys(meant)]
             return Menu(options, len(name), is_picked=bool(options) and name.lower() not in table)
         if name == "/image":
             return Menu(_entries(Path.cwd(), typed), len(typed))

@@ -3,6 +3,7 @@
 from dex_agents_cli_core.chat.commands import Command, Commands
 from dex_agents_cli_core.chat.lines import ACCENT, DIM, Line, indent, marked, wrap
 from dex_agents_cli_core.chat.menu import Option
+from dex_agents_cli_core.chat.own_shell import OwnShell, shell_command_in
 from dex_agents_cli_core.chat.picker import TITLE, session_options
 from dex_agents_cli_core.chat.rewinding import Rewinding
 from dex_agents_cli_core.chat.screen import Screen
@@ -22,10 +23,14 @@ _MODES: dict[e.Mode, str] = {
     "full-auto": "Edits run, and commands run in a sandbox",
     "bypass": "Everything runs, with no sandbox",
 }
+_NEXT_MODE: dict[e.Mode, e.Mode] = {"ask": "edits", "edits": "read-only"}
 _KEYS = {
+    "!COMMAND": "Run it yourself; the model sees the output",
     "Enter": "Send; during a turn, steer it",
     "Tab": "Complete; during a turn, queue for the next one",
     "Alt-Enter": "New line (also Ctrl-J, or \\ then Enter)",
+    "Shift-Tab": "Switch between ask, edits and read-only",
+    "Ctrl-G": "Write the message in your editor",
     "↑ ↓ Ctrl-R": "Earlier messages",
     "Ctrl-C": "Stop the turn (also Esc); twice, exit",
     "Ctrl-D": "Exit",
@@ -38,6 +43,7 @@ class TerminalCommands(Commands):
         self.screen = screen
         self.next_session: Session | None = None
         self.web = Web(self, screen)
+        self.shell = OwnShell(screen)
         self.table |= Rewinding(self, screen).table | {
             "/permissions": Command(self.permissions, "Choose what runs unasked", "[MODE]"),
             "/web": Command(self.web.open, "Open this session in the browser"),
@@ -60,6 +66,17 @@ class TerminalCommands(Commands):
             else:
                 lines += marked((ACCENT, f"  {name:{column}}"), [("", text)], width)
         self.screen.print(lines, apart=True)
+
+    async def take(self, line: str, *, steer: bool = False) -> None:
+        if command := shell_command_in(line):
+            # Or undo would count what it changes as the turn's.
+            self.require_idle("A command of your own")
+            await self.shell.run(command, self.agent.config)
+        elif self.command_in(line):
+            await super().take(line)
+        else:
+            await super().take(line + "".join(self.shell.unsent), steer=steer)
+            self.shell.unsent.clear()
 
     async def send(self, message: e.UserMessage) -> None:
         await self.session.send(message)
@@ -95,6 +112,11 @@ class TerminalCommands(Commands):
         self.say(f"Permissions: {mode}. {_MODES[mode]}.")
         if not self.session.ownership:
             self.say("Another command runs this session, so the stricter of the two modes holds.")
+
+    def next_mode(self) -> None:
+        """A key never leads to a mode in which commands run unasked."""
+        self.agent.mode = _NEXT_MODE.get(self.agent.mode, "ask")
+        self.session.wake()
 
     async def new(self, _: str) -> None:
         self.require_idle("/new")

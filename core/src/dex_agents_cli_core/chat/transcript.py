@@ -2,7 +2,13 @@
 
 import time
 
-from dex_agents_cli_core.chat.cards import OutputTail, call_heading, message_card, proposal_card
+from dex_agents_cli_core.chat.cards import (
+    OutputTail,
+    call_heading,
+    message_card,
+    proposal_card,
+    short_title,
+)
 from dex_agents_cli_core.chat.lines import (
     ACCENT,
     BAD,
@@ -22,7 +28,7 @@ from dex_agents_cli_core.messages import Assistant, Reasoning
 from dex_agents_cli_core.session import events as e
 from dex_agents_cli_core.session.agent_tools import AskUser
 from dex_agents_cli_core.session.conversation import Call
-from dex_agents_cli_core.session.describe import call_title, result_words
+from dex_agents_cli_core.session.describe import result_words
 from dex_agents_cli_core.session.session import Session
 
 LONG_TURN_SECONDS = 10
@@ -188,7 +194,7 @@ class Transcript:
         if call.started and at - call.started_at >= 1 and not call.question:
             words += f" · {duration(at - call.started_at)}"
         if self.last_call != call.ref:
-            words = f"{call_title(call.request, 40)}: {words}"
+            words = f"{short_title(call, self.workspace)}: {words}"
         style, mark = _MARKS.get(result.status, (WARN, "? "))
         text = [(DIM if result.status == "succeeded" else style, words)]
         lines = self._outputs.pop(call.ref, OutputTail()).lines(width)

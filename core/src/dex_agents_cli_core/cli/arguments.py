@@ -12,6 +12,7 @@ from dex_agents_cli_core.models.seam import HarnessSpec
 COMMANDS = """\
 commands:
   run                          chat with the agent, or run one turn with -p (the default)
+  "SOME WORDS"                 chat, starting with this message
   init                         create or change the configuration file
   sessions                     list this environment's sessions
   sessions show ID             print a session
@@ -32,10 +33,33 @@ EXIT_CODES = """\
 exit codes: 0 done, 1 failed, 2 usage or configuration error, 3 waiting for a person,
 130 interrupted"""
 
+_OTHER_AGENTS_WORDS = {
+    "--output-format": "--output",
+    "--json": "--output json",
+    "--print": "-p TEXT",
+    "exec": "-p TEXT",
+    "resume": "--resume",
+    "help": "--help",
+    "--permission-mode": "--permissions",
+    "--full-auto": "--permissions full-auto",
+    "--dangerously-skip-permissions": "--permissions bypass",
+    "--allowedTools": "--allow-tool",
+    "--disallowedTools": "--deny-tool",
+    "--cd": "-w DIR",
+}
+
+
+def instead_of(*words: str) -> str:
+    ours = next(filter(None, map(_OTHER_AGENTS_WORDS.get, words)), None)
+    return f"Use {ours}." if ours else ""
+
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        raise UsageError(f"{message[0].upper()}{message[1:]}. See {self.prog} --help.")
+        advice = instead_of(*re.findall(r"--[\w-]+", message)) or f"See {self.prog} --help."
+        if message.startswith("argument -c/--config"):
+            advice = "For the latest session, use --continue."
+        raise UsageError(f"{message[0].upper()}{message[1:]}. {advice}")
 
 
 def parse_arguments(spec: HarnessSpec, words: Sequence[str]) -> argparse.Namespace:
@@ -48,6 +72,7 @@ def parse_arguments(spec: HarnessSpec, words: Sequence[str]) -> argparse.Namespa
         allow_abbrev=False,
     )
     parser.add_argument("words", nargs="*", help=argparse.SUPPRESS)
+    parser.set_defaults(first_message="")
     add = parser.add_argument
     add("--version", action="store_true", help="print the version")
     add("-c", "--config", metavar="FILE", help=f"default: ~/.dex/agents/{spec.name}.yaml")
@@ -76,7 +101,13 @@ def parse_arguments(spec: HarnessSpec, words: Sequence[str]) -> argparse.Namespa
     add = parser.add_argument_group("one turn, with no chat").add_argument
     add("-p", "--prompt", metavar="TEXT", help="the message; `-` reads it from standard input")
     add("--image", metavar="FILE", action="append", default=[], help="attach an image (repeats)")
-    add("--file", metavar="FILE", action="append", default=[], help="attach a file (repeats)")
+    add(
+        "--file",
+        metavar="FILE",
+        action="append",
+        default=[],
+        help="attach a file or `-` (repeats)",
+    )
     add("--output", choices=("text", "json", "events"), default="text", help="also for sessions")
     add("--output-schema", metavar="FILE", help="a JSON Schema that the answer must match")
     add("--detach", action="store_true", help="leave the turn to a worker; print the session id")

@@ -9,7 +9,7 @@ import sys
 from contextlib import suppress
 from typing import NoReturn
 
-from dex_agents_cli_core.cli.arguments import parse_arguments
+from dex_agents_cli_core.cli.arguments import instead_of, parse_arguments
 from dex_agents_cli_core.errors import CommandError, UsageError
 from dex_agents_cli_core.models.seam import HarnessSpec
 
@@ -50,8 +50,12 @@ def _dispatch(spec: HarnessSpec) -> int:
 
         print(f"dex-agents-{spec.name} {version('dex-agents-cli-core')}")
         return 0
+    if not words and len(name.split()) > 1 and arguments.prompt is None:
+        # With a space in it, this is no mistyped command.
+        name, arguments.first_message = "run", name
     if name not in SUBCOMMANDS:
-        raise UsageError(f"There is no command {name!r}. To send a message, use -p TEXT.")
+        advice = instead_of(name) or "To send a message, use -p TEXT."
+        raise UsageError(f"There is no command {name!r}. {advice}")
     if words and name not in ("sessions", "server"):
         raise UsageError(f"{name} takes no argument {words[0]!r}. To send a message, use -p TEXT.")
     if arguments.prompt is not None and not arguments.detach:

@@ -1,10 +1,15 @@
 """The `run` subcommand: pick the session, then the front end."""
 
 import argparse
+import fcntl
+import os
 import shutil
+import termios
+from contextlib import suppress
 
 from dex_agents_cli_core.cli import flags
 from dex_agents_cli_core.cli.invocation import Invocation
+from dex_agents_cli_core.cli.printing import tell
 from dex_agents_cli_core.errors import UsageError
 from dex_agents_cli_core.media.store import attach_image
 from dex_agents_cli_core.messages import Image
@@ -18,6 +23,8 @@ from dex_agents_cli_core.session.session import Session
 async def run(invocation: Invocation) -> int:
     arguments = invocation.arguments
     _check_combinations(arguments)
+    if arguments.first_message and not invocation.is_interactive:
+        raise UsageError("The chat needs a terminal. To send a message, use -p TEXT.")
     async with invocation.agent() as agent:
         text, images = await _first_message(agent, arguments)
         if (session := await _session(invocation, agent)) is None:
@@ -41,7 +48,10 @@ async def _front_end(
     if arguments.prompt is not None:
         from dex_agents_cli_core.cli.headless import run_prompt
 
-        return await run_prompt(agent, session, agent.message(text, images), arguments.output)
+        code = await run_prompt(agent, session, agent.message(text, images), arguments.output)
+        if arguments.output == "text" and "-" not in (arguments.prompt, *arguments.file):
+            _warn_of_unread_input()
+        return code
     if not invocation.is_interactive:
         from dex_agents_cli_core.chat.piped import run_piped
 
@@ -49,14 +59,29 @@ async def _front_end(
     if not session.is_stored and (
         problem := missing_key(agent.spec.route(agent.config_for(session).model))
     ):
-        raise UsageError(problem)
+        raise UsageError(problem + _model_with_a_key(agent))
     from dex_agents_cli_core.chat.app import run_chat
 
-    return await run_chat(agent, session)
+    is_folder_named = arguments.workspace is not None
+    return await run_chat(agent, session, arguments.first_message, is_folder_named=is_folder_named)
+
+
+def _model_with_a_key(agent: Agent) -> str:
+    for model in agent.spec.suggested_models:
+        route = agent.spec.route(model)
+        if route.key_variables and not missing_key(route):
+            return f" Or add -m {model}, whose key is set."
+    return ""
+
+
+def _warn_of_unread_input() -> None:
+    """Reading it could hang, or eat a loop's lines. By the turn's end, a writer has begun."""
+    with suppress(OSError):
+        if not os.isatty(0) and any(fcntl.ioctl(0, termios.FIONREAD, bytes(4))):
+            tell("Standard input was not sent to the model. To send it, add --file -")
 
 
 async def _warn_if_unattended(agent: Agent, session: Session) -> None:
-    from dex_agents_cli_core.cli.printing import tell
     from dex_agents_cli_core.workers.presence import serving
 
     served = {origin.environment for origin in await serving(agent.journal)}
@@ -72,6 +97,8 @@ def _check_combinations(arguments: argparse.Namespace) -> None:
     for flag in ("image", "file", "detach"):
         if getattr(arguments, flag) and arguments.prompt is None:
             raise UsageError(f"--{flag} needs -p.")
+    if [arguments.prompt, *arguments.file].count("-") > 1:
+        raise UsageError("Standard input can be read only once: give - to -p or to one --file.")
     if arguments.no_persist and (resumes or arguments.detach):
         raise UsageError("--no-persist works only for a new session that this command runs.")
     if arguments.session_id and resumes and not arguments.fork:
@@ -89,7 +116,8 @@ async def _first_message(
         if path.lower().endswith((".png", ".jpg", ".jpeg", ".gif", ".webp")):
             image_paths.append(path)
         else:
-            content = flags.as_text(f"--file {path}", flags.read_file("--file", path))
+            source = 0 if path == "-" else path
+            content = flags.as_text(f"--file {path}", flags.read_file("--file", source))
             text += f'\n\n<file path="{path}">\n{content}\n</file>'
     images = tuple([await attach_image(path, agent.config) for path in image_paths])
     if arguments.prompt is not None and not text.strip() and not images:

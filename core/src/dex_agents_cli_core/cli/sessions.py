@@ -28,7 +28,7 @@ ACTIONS = {
 
 async def run(invocation: Invocation) -> int:
     action, *words = invocation.words or [""]
-    if action:
+    if action := "" if action == "list" and not words else action:
         if action not in ACTIONS:
             raise UsageError(f"sessions has no action {action!r}. It has {', '.join(ACTIONS)}.")
         module, usage = ACTIONS[action]
