@@ -35,7 +35,8 @@ def test_a_machine_ends_its_own_orphans_and_no_others(new_machine):
     ours, other = new_machine(), new_machine()
     bystander = other.spawn("600", command="sleep")
     ours.run("-c", "sleep 600 &", command="sh").expect()
-    wait_until(ours.processes)
+    # In the middle of its exec, a process shows no environment.
+    wait_until(lambda: [p for p in ours.processes() if p.cmdline() == ["sleep", "600"]])
     with pytest.raises(AssertionError, match="sleep"):
         ours.assert_no_processes(timeout=0)
 
