@@ -1,3 +1,5 @@
+import sys
+
 from dex_agents_cli_core.session.events import UserMessage
 from dex_agents_cli_testing.provider import Call, Hold, Reply
 from dex_agents_cli_testing.waiting import wait_until
@@ -60,3 +62,20 @@ def test_reads_in_one_reply_run_at_once_and_a_write_waits_for_them(machine, prov
     running.wait().expect()
     assert [r.text for r in provider.requests[-1].results[:2]] == ["left report", "right report"]
     assert (machine.workspace / "a").read_text() == "x"
+
+
+BUGGY = """
+from dex_agents_cli_core.session.history import History
+from dex_agents_cli_testing.example_harness import run
+
+History.build = lambda *_: 1 / 0
+run()
+"""
+
+
+def test_a_bug_ends_the_turn_and_keeps_the_message(machine, provider):
+    provider.script("answer")
+    machine.run("-c", BUGGY, "-p", "go", "--session-id", "s", command=sys.executable).expect(1)
+
+    assert "ZeroDivisionError" in machine.events("s", "turn_ended")[0]["error"]
+    assert "answer" in machine.run("--resume", "s").expect().stdout

@@ -27,3 +27,12 @@ def test_subagents_at_once_keep_to_the_cap_on_model_calls(machine, provider, tar
 
     assert "limit of 3" in machine.ask("go", "--max-turns", "3", code=1)["error"]
     assert len(provider.requests) <= 3
+
+
+def test_a_subagent_that_cannot_go_on_leaves_no_call_waiting(machine, provider, target):
+    provider.script(target.task("make"), target.shell("touch made"), "ok")
+    machine.ask("go", "--session-id", "s", code=3)
+
+    machine.run("--resume", "s", "--tools", "read_file").expect()
+
+    assert len(machine.events("s", "tool_finished")) == 2

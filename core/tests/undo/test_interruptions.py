@@ -1,10 +1,14 @@
 """Undo around crashes, waits, hooks and moves."""
 
+import asyncio
 import time
+from contextlib import aclosing
 
 import pytest
 
 from dex_agents_cli_core.session import events as e
+from dex_agents_cli_core.session.journal.opening import open_journal
+from dex_agents_cli_core.session.session import Session
 from dex_agents_cli_core.session.undo import rewind
 from dex_agents_cli_testing.provider import Failure
 from dex_agents_cli_testing.waiting import wait_until
@@ -106,3 +110,22 @@ def test_an_undo_whose_data_is_gone_leaves_the_session_usable(project, provider)
 
     assert "not on this machine" in run.stderr
     assert "took back" not in provider.requests[-1].text
+
+
+def test_an_undo_that_was_cancelled_is_finished_before_the_next_turn(project, provider):
+    machine = project.machine
+    provider.always("answer")
+    chat = machine.spawn("--session-id", "s", stdin=True)
+    chat.send("first\n")
+    wait_until(lambda: machine.events("s", "turn_ended"), "the first turn")
+
+    async def leave_begun():
+        async with aclosing(await open_journal("auto")) as journal:
+            session = await Session.open(journal, "s")
+            await session.request(e.RestoreStarted(session.state.turn.seq))
+
+    asyncio.run(leave_begun())
+    chat.wait(b"second\n")
+    machine.ask("third", "--resume", "s")
+
+    assert provider.requests[-1].user_texts == ["second", "third"]

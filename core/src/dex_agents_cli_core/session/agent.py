@@ -76,10 +76,12 @@ class Agent:
     def check_environment(self, session: Session) -> None:
         origin = session.state.origin
         if origin and origin.environment != self.origin.environment:
+            is_near = (origin.host, origin.user) == (self.origin.host, self.origin.user)
+            how = f"`{origin.resume_command} --resume {session.id}`" if is_near else "those"
             raise UsageError(
                 f"Session {session.id} belongs to dex-agents-{origin.harness} run by {origin.user} "
                 f"on {origin.host}, with the configuration file {origin.config} and the workspace "
-                f"{origin.workspace}. Resume it with those, or add --adopt to move it here."
+                f"{origin.workspace}. Resume it with {how}, or add --adopt to move it here."
             )
 
     def message(

@@ -57,13 +57,15 @@ class CallRunner:
     async def _finish(self, call: Call, tools: Mapping[str, Tool]) -> None:
         tool = tools.get(call.request.name)
         if call.started and not (tool and _is_repeatable(call, tool)):
-            await self._record(call, abandoned(call, "The agent was interrupted during this call."))
+            await self._conclude(
+                call, abandoned(call, "The agent was interrupted during this call.")
+            )
             return
         try:
             tool, arguments = _understand(call, tool, tools)
         except MalformedCall as error:
             result = ToolResult(str(error), "failed", summary="not run")
-            await self._record(call, e.ToolFinished(call.ref, result, malformed=True))
+            await self._conclude(call, e.ToolFinished(call.ref, result, malformed=True))
             return
         result = await self._result(call, tool, arguments)
         result = replace(
@@ -71,7 +73,7 @@ class CallRunner:
         )
         conversation = self.session.state.conversation(call.thread)
         found = new_instructions(self.config, tool.spec, arguments, conversation.instructions)
-        await self._record(call, e.ToolFinished(call.ref, result), *found)
+        await self._conclude(call, e.ToolFinished(call.ref, result), *found)
         if call.started and self.config.hooks:
             name = tool.spec.name
             if said := await hooks.after_tool(
@@ -161,6 +163,12 @@ class CallRunner:
             command=subject if tool.spec.group == "shell" and isinstance(subject, str) else None,
             sandboxed=context.sandboxed,
         )
+
+    async def _conclude(self, call: Call, *events: e.Event) -> None:
+        """A subagent's open calls end with the call that started it."""
+        child = self.session.state.subagents.get(call.ref)
+        left = [each for each in child.calls if not each.finished] if child else []
+        await self._record(call, *(abandoned(c, "The subagent ended.") for c in left), *events)
 
     async def _record(self, call: Call, *events: e.Event) -> None:
         await self.session.record(*events, thread=call.thread)

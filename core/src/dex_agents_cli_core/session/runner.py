@@ -80,6 +80,7 @@ class Runner:
                     agent.check_environment(session)
                     self.is_busy = True
                     if not session.state.open_turn:
+                        await self._recover()
                         async with session.acting:
                             await session.record(e.TurnStarted(next(iter(session.state.queue))))
                     await self._after(
@@ -92,7 +93,7 @@ class Runner:
                 await cancel([preload])
 
     async def _recover(self) -> None:
-        """Settle what the last owner left half done to the files."""
+        """Settle what a crash, or a cancelled undo, left half done."""
         agent, session = self.agent, self.session
         if session.state.restore or session.state.open_checkpoints:
             from dex_agents_cli_core.session.undo.restoring import finish_restore
