@@ -117,7 +117,7 @@ def test_an_undo_that_was_cancelled_is_finished_before_the_next_turn(project, pr
     provider.always("answer")
     chat = machine.spawn("--session-id", "s", stdin=True)
     chat.send("first\n")
-    wait_until(lambda: machine.events("s", "turn_ended"), "the first turn")
+    chat.wait_for("answer")
 
     async def leave_begun():
         async with aclosing(await open_journal("auto")) as journal:
