@@ -66,9 +66,11 @@ class ProcessTree:
 
     def ending(self, grace: float) -> Generator[float, None, None]:
         """SIGTERM, then SIGKILL. Yields the pauses between, for the caller to sleep its own way."""
-        if not self.send(signal.SIGTERM):
+        # All are stopped first, or a shell could see its child die and start the next command.
+        if not self.send(signal.SIGSTOP):
             return
         try:
+            self.send(signal.SIGTERM)
             self.send(signal.SIGCONT)
             deadline, pause = time.monotonic() + grace, 0.001
             while self.living() and time.monotonic() < deadline:
@@ -78,6 +80,8 @@ class ProcessTree:
             self.kill()
 
     def kill(self) -> None:
+        if not self.send(signal.SIGSTOP):
+            return
         for _ in range(MOST_PASSES):
             if not self.send(signal.SIGKILL):
                 return

@@ -119,3 +119,16 @@ def test_a_failing_sink_ends_the_command():
 def test_a_missing_program_is_an_error_not_an_exit_code():
     with pytest.raises(FileNotFoundError):
         asyncio.run(run_process(["no-such-program"], env=os.environ))
+
+
+def test_ending_a_script_never_lets_its_next_command_run(tmp_path):
+    async def scenario():
+        # Many shells, so that any order of signals would reach some child before its parent.
+        script = "(sleep 600; echo > ran) & " * 20 + "echo ready; wait"
+        for _ in range(5):
+            stop = asyncio.Event()
+            await sh(script, cwd=tmp_path, stop=stop, on_stdout=lambda _, stop=stop: stop.set())
+
+    asyncio.run(scenario())
+
+    assert not (tmp_path / "ran").exists()
