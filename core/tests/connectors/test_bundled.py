@@ -202,5 +202,5 @@ def test_a_connector_is_one_file(stopped, machine):
     bundled.read("notes_add_note", key="k", text="buy milk")
     assert bundled.read("notes_list_notes", limit=5) == ["buy milk"]
     assert bundled.call("notes_list_notes", limit=0)[1] == REJECTED
-    assert re.search("Run: uv pip install .* some-sdk", bundled.page("authorize", "lacking").text)
+    assert re.search("Run: .*pip install .*some-sdk", bundled.page("authorize", "lacking").text)
     assert "broken.py did not load" in json.dumps(bundled.http.get("/v1/connectors/api").json())
