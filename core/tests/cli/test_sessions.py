@@ -17,6 +17,7 @@ def test_sessions_are_listed_newest_first_and_by_environment(machine, provider):
     ]
     assert [s["id"] for s in listed(machine, "search", "oslo", "--all")] == [elsewhere]
     assert listed(machine, "search", "oslo") == []
+    assert f"  {machine.workspace}  " in machine.run("sessions", "list", "--all").expect().stdout
     assert "You: Sure?\nAgent: Still Paris" in machine.run("sessions", "show", first).stdout
 
 

@@ -65,9 +65,16 @@ def _print_table(found: list[Summary], statuses: list[str], everywhere: bool) ->
         )
         return
     width = max(len(summary.id) for summary in found)
-    lines = [f"{'ID':{width}}  {'STATUS':11}  {'STARTED':16}  {'UPDATED':16}  TURNS  FIRST MESSAGE"]
+    room = max(len("WORKSPACE"), *(len(summary.workspace) for summary in found))
+
+    def place(text: str) -> str:
+        return f"{text:{room}}  " if everywhere else ""
+
+    times = f"{'STARTED':16}  {'UPDATED':16}"
+    lines = [f"{'ID':{width}}  {'STATUS':11}  {times}  TURNS  {place('WORKSPACE')}FIRST MESSAGE"]
     lines += (
         f"{s.id:{width}}  {status:11}  {_local(s.started)}  {_local(s.updated)}  {s.turns:5}  "
+        + place(s.workspace)
         + s.title[:60]
         for s, status in zip(found, statuses, strict=True)
     )
