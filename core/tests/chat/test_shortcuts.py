@@ -1,6 +1,7 @@
 import re
 
 import pytest
+from PIL import Image
 
 from dex_agents_cli_testing.waiting import wait_until
 
@@ -48,7 +49,7 @@ def test_text_that_only_looks_like_a_command_is_a_message(machine, provider, cha
 
 def test_shift_tab_never_reaches_a_mode_that_runs_commands_unasked(chat):
     terminal = chat("--permissions", "bypass")
-    for mode in ("ask", "edits", "read-only", "ask"):
+    for mode in ("ask", "read-only", "edits", "ask"):
         terminal.type(SHIFT_TAB)
         wait_until(lambda mode=mode: f"· {mode}" in terminal.screen, mode)
 
@@ -93,3 +94,38 @@ def test_a_missing_key_names_a_model_whose_key_is_set(machine):
     terminal = machine.terminal("-y", command="dex-agents-builtin", env={"OPENAI_API_KEY": None})
     assert terminal.wait() == 2
     assert "-m anthropic/" in terminal.text.replace("\n", "")
+
+
+def test_a_skill_is_a_command_unless_its_name_is_taken(machine, provider, chat):
+    for name in ("cut-release", "quit"):
+        machine.file(f".claude/skills/{name}/SKILL.md", f"---\ndescription: About {name}\n---\nGo.")
+    provider.script("Released.")
+    terminal = chat()
+    terminal.type("/cut")
+    terminal.wait_for("About cut-release")
+    terminal.submit("-release as 2.0")
+    terminal.wait_for("Released.")
+    terminal.submit("/quit")
+    assert terminal.wait() == 0
+    assert [r.user_texts for r in provider.requests] == [["Use the skill cut-release: as 2.0"]]
+
+
+def test_the_way_to_read_only_lets_no_waiting_edit_run(machine, provider, target, chat):
+    provider.script(target.write(machine.workspace / "new", "text"), "Over.")
+    terminal = chat()
+    terminal.submit("Go")
+    terminal.wait_for("Approve?")
+    terminal.type(SHIFT_TAB)
+    terminal.wait_for("· read-only")
+    terminal.press("ctrl-d")
+    terminal.wait()
+    assert not (machine.workspace / "new").exists()
+
+
+@pytest.mark.parametrize("dropped", ["'{}/my shot.PNG' ", r"{}/my\ shot.PNG "])
+def test_an_image_dropped_on_the_prompt_is_attached_by_enter(machine, chat, dropped):
+    Image.new("RGB", (8, 8)).save(machine.home / "my shot.PNG")
+    terminal = chat()
+    terminal.paste(dropped.format(machine.home))
+    terminal.press("enter")
+    terminal.wait_for("Attached my shot.PNG")

@@ -38,7 +38,7 @@ async def run_chat(
         from dex_agents_cli_core.chat.chat import Chat
 
         chat = Chat(agent, session, screen)
-        await first_of(chat.run(), chat.commands.web.serve())
+        await first_of(chat.run(), chat.commands.web.serve(), chat.offer_skills())
 
     try:
         await first_of(screen.run_until_closed(), converse())

@@ -141,6 +141,13 @@ class Chat(View):
             self._is_following = False
             self.screen.say("The other command has gone. This one now runs the session.")
 
+    async def offer_skills(self) -> None:
+        """Beside the chat, so that no message waits for the skills to be read."""
+        with suppress(OSError):
+            await self.commands.add_skills()
+        self._refresh_menu()
+        await asyncio.Future()
+
     async def _take_intents(self) -> None:
         while not (self.commands.wants_exit or self.commands.next_session):
             intent = await self.composer.intents.get()

@@ -21,6 +21,9 @@ QUIET_SECONDS = 0.4
 LONGEST_INLINE_PASTE = 5000
 
 _PASTE = re.compile(r"\[paste \d+: [\d,]+ characters\]")
+_DROPPED_IMAGE = re.compile(
+    r"""(?:'/[^'\n]*|/(?:\\.|[^\s\\])*)\.(?:png|jpe?g|gif|webp)'? ?""", re.I
+)
 
 
 @dataclass(eq=False)
@@ -90,6 +93,15 @@ class Composer:
         self.buffer.insert_text(option.value + ("" if option.value.endswith("/") else " "))
 
     def paste(self, text: str) -> None:
+        if (
+            self.is_drafting
+            and len(text) <= LONGEST_INLINE_PASTE
+            and _DROPPED_IMAGE.fullmatch(text)
+        ):
+            if not self.buffer.text:
+                text = f"/image {text}"
+            elif not self.buffer.text.startswith(("/", "!")):
+                self.hint = "This sends only the path. /image PATH attaches the picture."
         self.buffer.insert_text(self._collapsed(text.replace("\r\n", "\n").replace("\r", "\n")))
 
     def submit(self, kind: Literal["send", "queue"] = "send") -> None:

@@ -1,5 +1,7 @@
 """The slash commands that need a person at a terminal."""
 
+from functools import partial
+
 from dex_agents_cli_core.chat.commands import Command, Commands
 from dex_agents_cli_core.chat.lines import ACCENT, DIM, Line, indent, marked, wrap
 from dex_agents_cli_core.chat.menu import Option
@@ -13,7 +15,9 @@ from dex_agents_cli_core.session import events as e
 from dex_agents_cli_core.session.agent import Agent
 from dex_agents_cli_core.session.moving import fork
 from dex_agents_cli_core.session.session import Session
+from dex_agents_cli_core.session.skills import find_skills
 from dex_agents_cli_core.tasks import in_background
+from dex_agents_cli_core.text import one_line
 from dex_agents_cli_core.tools.sandbox import require_sandbox
 
 _MODES: dict[e.Mode, str] = {
@@ -23,13 +27,14 @@ _MODES: dict[e.Mode, str] = {
     "full-auto": "Edits run, and commands run in a sandbox",
     "bypass": "Everything runs, with no sandbox",
 }
-_NEXT_MODE: dict[e.Mode, e.Mode] = {"ask": "edits", "edits": "read-only"}
+_NEXT_MODE: dict[e.Mode, e.Mode] = {"ask": "read-only", "read-only": "edits"}
+"""In this order, or the way to read-only would let a waiting edit run."""
 _KEYS = {
     "!COMMAND": "Run it yourself; the model sees the output",
     "Enter": "Send; during a turn, steer it",
     "Tab": "Complete; during a turn, queue for the next one",
     "Alt-Enter": "New line (also Ctrl-J, or \\ then Enter)",
-    "Shift-Tab": "Switch between ask, edits and read-only",
+    "Shift-Tab": "Switch between ask, read-only and edits",
     "Ctrl-G": "Write the message in your editor",
     "↑ ↓ Ctrl-R": "Earlier messages",
     "Ctrl-C": "Stop the turn (also Esc); twice, exit",
@@ -72,11 +77,24 @@ class TerminalCommands(Commands):
             # Or undo would count what it changes as the turn's.
             self.require_idle("A command of your own")
             await self.shell.run(command, self.agent.config)
-        elif self.command_in(line):
+        elif found := self.command_in(line):
+            if found[0] not in self.table:
+                await self.add_skills()
             await super().take(line)
         else:
             await super().take(line + "".join(self.shell.unsent), steer=steer)
             self.shell.unsent.clear()
+
+    async def add_skills(self) -> None:
+        """Each becomes a command, unless the name is taken. A turn warns of broken ones."""
+        skills = await in_background(lambda: find_skills(self.agent.config, lambda _: None))
+        for name, skill in skills.items():
+            if self.command_in(f"/{name}") == (key := f"/{name.lower()}", ""):
+                purpose = one_line(skill.description, 70)
+                self.table.setdefault(key, Command(partial(self._use, name), purpose, "[TEXT]"))
+
+    async def _use(self, skill: str, text: str) -> None:
+        await self.take(f"Use the skill {skill}" + (f": {text}" if text else "."))
 
     async def send(self, message: e.UserMessage) -> None:
         await self.session.send(message)
