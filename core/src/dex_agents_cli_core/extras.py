@@ -1,7 +1,10 @@
 """Libraries that only some configurations need."""
 
+import shlex
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from dex_agents_cli_core.errors import UsageError
 
@@ -12,7 +15,18 @@ def needing(package: str, feature: str) -> Iterator[None]:
     try:
         yield
     except ImportError as error:
-        raise UsageError(
-            f"{feature} needs the package {package}. Install it beside this command: "
-            f"add --with '{package}' to uv tool install or uvx, or run pip install '{package}'."
-        ) from error
+        fix = install_command(package)
+        raise UsageError(f"{feature} needs the package {package}. Run: {fix}") from error
+
+
+def install_command(*packages: str) -> str:
+    """With an installer that this machine has. An environment that uv made holds no pip."""
+    import shutil
+    from importlib.util import find_spec
+
+    if find_spec("pip"):
+        return shlex.join([sys.executable, "-m", "pip", "install", *packages])
+    beside_clone = shutil.which(Path(sys.prefix).with_name(".uv") / "bin" / "uv")
+    return shlex.join(
+        [str(beside_clone or "uv"), "pip", "install", "-p", sys.executable, *packages]
+    )

@@ -139,9 +139,9 @@ def test_codex_overrides_are_toml(args):
     assert tomllib.loads(argv[-2])["mcp_servers"]["a"]["args"] == args
 
 
-def test_a_rule_on_a_whole_server_is_not_passed_as_a_name_that_matches_nothing():
-    (note,) = plan("dex-builtin", permissions={"denyTools": ["mcp__db"]}).notes
-    assert note.support == "dropped"
+def test_a_rule_on_a_whole_server_covers_all_its_tools():
+    planned = plan("dex-builtin", permissions={"denyTools": ["mcp__db"]})
+    assert planned.notes == () and any(word.endswith("db__*") for word in planned.argv)
 
 
 def test_an_sse_server_is_noted_where_the_transport_is_missing():

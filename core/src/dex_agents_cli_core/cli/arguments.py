@@ -118,8 +118,16 @@ def parse_arguments(spec: HarnessSpec, words: Sequence[str]) -> argparse.Namespa
     add("--append-system-prompt", metavar="TEXT", help="add to the instructions")
     add("--append-system-prompt-file", metavar="FILE", help="the same, from a file")
     add("--tools", metavar="A,B", help="offer only these tools")
-    add("--allow-tool", metavar="NAME", action="append", default=[], help="run it without asking")
-    add("--deny-tool", metavar="NAME", action="append", default=[], help="never offer or run it")
+    add(
+        "--allow-tool",
+        metavar="NAME",
+        action="append",
+        default=[],
+        help="run it unasked; NAME* too",
+    )
+    add(
+        "--deny-tool", metavar="NAME", action="append", default=[], help="never offer it; NAME* too"
+    )
     add("--add-dir", metavar="DIR", action="append", default=[], help="let tools use this folder")
     add("--mcp-config", metavar="FILE", help="more MCP servers, written as in mcp_servers")
     add("--max-turns", metavar="N", type=_count, help="the most model calls in a turn")

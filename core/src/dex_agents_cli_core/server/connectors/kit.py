@@ -1,19 +1,16 @@
 """What a connector's file is built from."""
 
 import inspect
-import shlex
-import shutil
-import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from importlib import invalidate_caches
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Any, TypeVar, get_type_hints
 
 import msgspec
 
 from dex_agents_cli_core.config.grants import operation_name
+from dex_agents_cli_core.extras import install_command
 from dex_agents_cli_core.messages import Effect
 
 Credentials = Mapping[str, str]
@@ -105,7 +102,7 @@ class Connector:
         if all(map(find_spec, self.needs)):
             return None
         invalidate_caches()  # So that the next look sees a package installed meanwhile.
-        command = shlex.join([*_installer(), *self.needs.values()])
+        command = install_command(*self.needs.values())
         return f"{self.title} needs its client library. Run: {command}"
 
     def _operation(self, id: str, effect: Effect) -> Callable[[Function], Function]:
@@ -114,11 +111,3 @@ class Connector:
             return function
 
         return add
-
-
-def _installer() -> list[str]:
-    """One that this machine has. An environment that uv made holds no pip."""
-    if find_spec("pip"):
-        return [sys.executable, "-m", "pip", "install"]
-    beside_clone = shutil.which(Path(sys.prefix).with_name(".uv") / "bin" / "uv")
-    return [str(beside_clone or "uv"), "pip", "install", "-p", sys.executable]

@@ -26,8 +26,8 @@ SPELLINGS = {
 
 def _tools(flag: str) -> Rule:
     def pass_name(draft: Draft, name: str) -> None:
-        if "*" in name:
-            draft.note("dropped", f"{draft.agent} takes tools by name, so it cannot match {name}")
+        if "*" in name.removesuffix("*"):
+            draft.note("dropped", f"{draft.agent} matches * only at the end, unlike {name}")
         else:
             draft.option(flag, name)
 
