@@ -1,5 +1,4 @@
 import socket
-import sysconfig
 
 from dex_agents_cli_testing.provider import Failure
 
@@ -23,12 +22,11 @@ def test_a_working_set_up_passes_after_one_real_request(machine, provider):
 def test_each_fault_is_named_with_its_fix(machine):
     (machine.agents_home / "journal.db").write_text("not a database " * 100)
     with socket.create_server(("127.0.0.1", machine.web_port)):
-        found = findings(machine, 1, OPENAI_API_KEY=None, PATH=sysconfig.get_path("scripts"))
+        found = findings(machine, 1, OPENAI_API_KEY=None)
 
     assert found["key"] == ("problem", "Set OPENAI_API_KEY to use the model gpt-5.2.")
     assert found["journal"][0] == "problem" and "journal.db" in found["journal"][1]
     assert found["server"][0] == "warning" and "DEX_AGENTS_WEB_PORT" in found["server"][1]
-    assert found["undo"][0] == "warning" and "Install git" in found["undo"][1]
 
 
 def test_a_model_that_the_provider_lacks_is_a_problem(machine, provider):

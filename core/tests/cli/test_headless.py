@@ -147,8 +147,8 @@ def test_flags_shape_the_instructions_and_the_tools(machine, provider, target):
             "--append-system-prompt-file",
             machine.file("m", "In verse."),
         ),
-        *("--tools", "run_shell_command,write_file", "--deny-tool", "write_file"),
-        *("--allow-tool", "run_shell_command", "--file", machine.file("notes", "milk")),
+        *("--tools", "run_shell_command,write_file", "--deny-tool", "write_*"),
+        *("--allow-tool", "run_*", "--file", machine.file("notes", "milk")),
     ]
 
     machine.ask("go", *flags)

@@ -149,3 +149,12 @@ def test_a_redirect_to_an_unencrypted_address_is_not_followed(machine, stranger)
     stranger(port := free_port(), lambda _: (302, f"ftp://127.0.0.1:{port}/x".encode()))
     said = start(machine, 2, DEX_AGENTS_DEXCLI_DOWNLOAD_URL=f"http://127.0.0.1:{port}").stderr
     assert "must be https" in said
+
+
+def test_a_dexcli_that_a_tool_could_have_written_is_never_run(machine):
+    planted = machine.file(".venv/bin/dexcli", f"#!/bin/sh\necho > {machine.home}/ran\n")
+    planted.chmod(0o755)
+
+    machine.run("server", "start", env={"PATH": f"{planted.parent}:{machine.env['PATH']}"}).expect()
+
+    assert not (machine.home / "ran").exists()

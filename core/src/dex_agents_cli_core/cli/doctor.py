@@ -17,6 +17,7 @@ from dex_agents_cli_core.models.link import ModelLink
 from dex_agents_cli_core.models.seam import Route, StepSettings
 from dex_agents_cli_core.server.bootstrap import server_status
 from dex_agents_cli_core.session.requests import explain, missing_key
+from dex_agents_cli_core.session.undo.store import find_git
 from dex_agents_cli_core.tools.sandbox import require_sandbox
 
 CHECK_SECONDS = 60
@@ -121,9 +122,7 @@ async def _browser(invocation: Invocation) -> str:
 
 
 async def _undo(invocation: Invocation) -> str:
-    if found := shutil.which("git"):
-        return found
-    raise CommandError("Install git, or changes to files cannot be undone.")
+    return find_git(invocation.config.workspace)
 
 
 # A check that is not needed only warns: the agent works without that part.

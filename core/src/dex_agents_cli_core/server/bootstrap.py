@@ -99,7 +99,7 @@ async def ensure_server(config: Config) -> Server:
             launch = await _reusable(daemon)
             dexcli_url = None
             if config.server == "auto" and (launch is None or launch.dexcli_url):
-                dexcli_url = await dexcli.ensure_dexcli()
+                dexcli_url = await dexcli.ensure_dexcli(config.workspace)
             if launch is None:
                 port = web_port() if config.server == "auto" and not dexcli_url else 0
                 with listen(LOOPBACK, port, dexcli.OTHER_WEB_PORT) as listener:

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from pathlib import Path
 from typing import Literal
 
 from dex_agents_cli_core.errors import CommandError
@@ -25,12 +26,12 @@ async def answers() -> bool:
     return await _probe() in ("starting", "ready")
 
 
-async def ensure_dexcli() -> str | None:
+async def ensure_dexcli(workspace: Path) -> str | None:
     """Its web URL, or None if there is no dexcli to use."""
     daemon, sign = dexcli_daemon(), await _probe()
     if sign == "stranger" and not daemon.is_alive:
         raise port_taken(web_port(), OTHER_WEB_PORT)
-    if sign == "nothing" and not daemon.is_alive and not await _start(daemon):
+    if sign == "nothing" and not daemon.is_alive and not await _start(daemon, workspace):
         return None
     is_ours = sign == "nothing" or daemon.is_alive
     seconds = START_SECONDS if is_ours else READY_SECONDS
@@ -56,10 +57,10 @@ async def ensure_dexcli() -> str | None:
     return _web_url()
 
 
-async def _start(daemon: Daemon) -> bool:
+async def _start(daemon: Daemon, workspace: Path) -> bool:
     from dex_agents_cli_core.server.dexcli_install import find_dexcli
 
-    if (executable := await in_background(find_dexcli)) is None:
+    if (executable := await in_background(lambda: find_dexcli(workspace))) is None:
         return False
     listen(LOOPBACK, _dex_port(), "set DEX_AGENTS_DEX_PORT to a free port").close()
     flags = ["-open=false", f"-dex-port={_dex_port()}", f"-web-port={web_port()}"]

@@ -14,6 +14,7 @@ from dex_agents_cli_core.config.urls import LOOPBACK_HOSTS, is_loopback
 from dex_agents_cli_core.errors import CommandError, UsageError
 from dex_agents_cli_core.masking import protect, tool_environment
 from dex_agents_cli_core.paths import dex_home
+from dex_agents_cli_core.programs import trusted_programs
 
 PINNED = "1.47.0"
 EXECUTABLES = ("dexcli", "dex-server-zd")
@@ -21,17 +22,15 @@ MIRROR = "DEX_AGENTS_DEXCLI_DOWNLOAD_URL"
 LARGEST_FILE = 1 << 30
 
 
-def find_dexcli() -> str | None:
+def find_dexcli(workspace: Path) -> str | None:
     if named := os.environ.get("DEXCLI", "").strip():
         if found := shutil.which(os.path.expanduser(named)):
             return os.path.abspath(found)
         raise UsageError(f"DEXCLI names {named}, which is not an executable. Fix or unset it.")
     folder = dex_home() / "bin" / f"dexcli-{PINNED}"
     if not folder.exists():
-        # A relative entry would run a file of whatever project the command was started in.
-        for entry in filter(os.path.isabs, os.get_exec_path()):
-            if (found := shutil.which("dexcli", path=entry)) and _is_recent(found):
-                return found
+        if found := next(filter(_is_recent, trusted_programs("dexcli", workspace)), None):
+            return found
         if not (mirror := os.environ.get(MIRROR, "").strip()):
             return None
         _install(mirror.rstrip("/"), folder)

@@ -147,8 +147,7 @@ class Agent:
             if message.mode
             and (self.is_worker or (seq > session.opened_seq and seq not in session.own_messages))
         ]
-        grants = session.state.grants | {(name, None) for name in self.allowed_tools}
-        return Policy(stricter(self.mode, *modes), config, grants)
+        return Policy(stricter(self.mode, *modes), config, session.state.grants, self.allowed_tools)
 
     def yield_to_settings(self, session: Session) -> Listener:
         """A model or effort chosen during the run beats the flag that the run began with."""

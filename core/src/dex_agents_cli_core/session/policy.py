@@ -23,6 +23,7 @@ class Policy:
     mode: Mode
     config: Config
     grants: Collection[tuple[str, str | None]]
+    allowed_tools: Collection[str]
 
     def judge(self, tool: ToolSpec, command: str | None, proposal: Proposal) -> Verdict:
         is_read = tool.effect == "read"
@@ -36,6 +37,7 @@ class Policy:
             return Verdict("ask", proposal.caution)
         allowed = (
             is_read
+            or is_named(tool.name, self.allowed_tools)
             or (tool.name, None) in self.grants
             or (tool.name, command) in self.grants
             or (tool.group == "files" and self.mode in ("edits", "full-auto"))
@@ -43,6 +45,11 @@ class Policy:
             or (tool.group == "shell" and command in self.config.shell_allow)
         )
         return Verdict("run" if allowed else "ask")
+
+
+def is_named(tool: str, names: Collection[str]) -> bool:
+    """A name that ends in `*` stands for every tool that starts that way."""
+    return any(tool.startswith(n[:-1]) if n.endswith("*") else tool == n for n in names)
 
 
 def stricter(*modes: Mode) -> Mode:

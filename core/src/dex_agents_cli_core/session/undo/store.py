@@ -4,7 +4,6 @@ import asyncio
 import fcntl
 import hashlib
 import os
-import shutil
 import stat
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
@@ -13,6 +12,7 @@ from pathlib import Path
 from dex_agents_cli_core.errors import CommandError
 from dex_agents_cli_core.paths import agents_home, private_folder
 from dex_agents_cli_core.processes import run_process
+from dex_agents_cli_core.programs import trusted_programs
 from dex_agents_cli_core.session.events import FileVersion
 
 LARGEST_FILE = 50_000_000
@@ -47,7 +47,7 @@ class Store:
     def __init__(self, workspace: Path) -> None:
         self.workspace = os.fsencode(workspace)
         self.folder = store_folder(str(workspace))
-        self._program = _find_git(workspace)
+        self._program = find_git(workspace)
         if not (self.folder / "HEAD").exists():
             for name in ("objects", "refs", "info"):
                 private_folder("checkpoints", self.folder.name, name)
@@ -142,13 +142,9 @@ class Store:
         return FileVersion(blob.hexdigest(), mode), content
 
 
-def _find_git(workspace: Path) -> str:
-    """It runs unasked and outside the sandbox, so it must be no file that a tool could write."""
-    system = os.defpath.split(":")
-    for folder in filter(os.path.isabs, [*system, *os.get_exec_path()]):
-        found = shutil.which("git", path=folder)
-        if found and (folder in system or not Path(folder).resolve().is_relative_to(workspace)):
-            return found
+def find_git(workspace: Path) -> str:
+    if found := next(trusted_programs("git", workspace), None):
+        return found
     raise CheckpointError("Undo needs git, outside the workspace. Install it.")
 
 
