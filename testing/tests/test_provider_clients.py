@@ -208,7 +208,7 @@ def test_failures_arrive_in_each_providers_own_shape(provider, kind):
     client = kind()
     provider.script(Failure(429, retry_after=7), Failure.quota(), Failure(529), Failure(404))
     errors = [failure_of(client) for _ in range(4)]
-    assert [error.kind for error in errors] == ["transient", "quota", "transient", "request"]
+    assert [error.kind for error in errors] == ["transient", "quota", "transient", "access"]
     assert errors[0].retry_after == 7
 
     provider.context_window = 5

@@ -1,12 +1,16 @@
 """Ways to wait for concurrent work that leave nothing running behind."""
 
 import asyncio
+import importlib
 import threading
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from concurrent.futures import Future
+from types import ModuleType
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+
+_import_turn = threading.Lock()
 
 
 async def first_of(*work: Coroutine[Any, Any, T]) -> T:
@@ -51,3 +55,9 @@ def in_background(work: Callable[[], T]) -> Awaitable[T]:
 
     threading.Thread(target=run, daemon=True).start()
     return asyncio.wrap_future(outcome)
+
+
+def import_in_turn(module: str) -> ModuleType:
+    """Two threads that import overlapping libraries at once can each get half a module."""
+    with _import_turn:
+        return importlib.import_module(module)

@@ -1,6 +1,7 @@
 """The core's sandbox, hooks, undo and project instructions hold for every harness's tools."""
 
 import json
+import os
 import shlex
 import socket
 import sys
@@ -19,7 +20,8 @@ def test_full_auto_builds_and_tests_in_the_workspace_and_reaches_nothing_else(
     key.write_text("a private key")
     outside = machine.home / "outside"
     machine.configure(system_prompt="a private prompt")
-    python = shlex.quote(sys.executable)
+    # The checkout may be under /tmp, which the sandbox hides.
+    python = shlex.quote(os.path.realpath(sys.executable))
     tests = "import unittest, app\nclass T(unittest.TestCase):\n def test(self): assert app.OK\n"
 
     with socket.create_server(("127.0.0.1", 0)) as listener:

@@ -1,7 +1,6 @@
 """Keeps one MCP server connected and its list of tools current."""
 
 import asyncio
-import importlib
 import logging
 import time
 from collections.abc import Awaitable, Callable, Coroutine
@@ -12,7 +11,7 @@ from dex_agents_cli_core.config.model import McpServer
 from dex_agents_cli_core.connectors.failures import NoAnswer, NotSent, ServerFailure
 from dex_agents_cli_core.errors import CommandError
 from dex_agents_cli_core.masking import mask
-from dex_agents_cli_core.tasks import cancel, in_background
+from dex_agents_cli_core.tasks import cancel, import_in_turn, in_background
 from dex_agents_cli_core.text import one_line
 
 if TYPE_CHECKING:
@@ -130,7 +129,7 @@ class Link:
         await self._disconnect()
         # The server starts while the library loads, and neither holds up the prompt.
         module = "dex_agents_cli_core.connectors.connection"
-        loading = in_background(lambda: importlib.import_module(module))
+        loading = in_background(lambda: import_in_turn(module))
         server = await self._locate()
         connection: Connection = (await loading).Connection(server, self.expect_change)
         self._connection = connection

@@ -70,7 +70,8 @@ class ModelError(Exception):
             )
             if status := next((s for s in statuses if isinstance(s, int) and s >= 200), None):
                 headers = getattr(response, "headers", None) or getattr(cause, "headers", None)
-                said = f"{getattr(cause, 'body', None) or ''} {cause}"
+                bodies = dict.fromkeys(str(getattr(c, "body", None) or "") for c in reversed(chain))
+                said = " ".join([*bodies, str(cause)]).strip()
                 return cls.from_response(status, said, headers)
         message = f"{type(error).__name__}: {error}"
         said = " ".join([message, *(str(getattr(cause, "body", "")) for cause in chain)])

@@ -14,7 +14,8 @@ from dex_agents_cli_core.media.store import has_image
 from dex_agents_cli_core.messages import Assistant, Text, ToolSpec, Usage, User
 from dex_agents_cli_core.models.failures import ModelError
 from dex_agents_cli_core.models.link import ModelLink
-from dex_agents_cli_core.models.seam import HarnessSpec, Route, StepSettings
+from dex_agents_cli_core.models.prices import look_up
+from dex_agents_cli_core.models.seam import HarnessSpec, StepSettings
 from dex_agents_cli_core.session import compaction
 from dex_agents_cli_core.session import events as e
 from dex_agents_cli_core.session.conversation import Conversation, estimate_tokens
@@ -132,11 +133,5 @@ class Speaker:
     async def _window(self) -> int:
         window = self._observed_window or context_window(self.config, self.conversation)
         if window is None and self.conversation.tokens > SURELY_FITS:
-            window = await in_background(lambda: _listed_window(self.requester.route))
+            _, window = await in_background(lambda: look_up(self.requester.route, Usage()))
         return window or UNLISTED_MODEL_WINDOW
-
-
-def _listed_window(route: Route) -> int | None:
-    from dex_agents_cli_core.models import prices
-
-    return prices.look_up(route, Usage())[1]
