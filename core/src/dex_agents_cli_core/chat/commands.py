@@ -14,9 +14,9 @@ from dex_agents_cli_core.config.settings import apply_settings
 from dex_agents_cli_core.errors import UsageError
 from dex_agents_cli_core.media.store import attach_image
 from dex_agents_cli_core.messages import Image
+from dex_agents_cli_core.models.routes import missing_key
 from dex_agents_cli_core.session import events as e
 from dex_agents_cli_core.session.agent import Agent
-from dex_agents_cli_core.session.requests import missing_key
 from dex_agents_cli_core.session.session import MOST_IMAGES, Session
 from dex_agents_cli_core.session.speaker import context_window
 

@@ -17,11 +17,17 @@ ACCENT, GOOD, BAD, WARN = "ansicyan", "ansigreen", "ansired", "ansiyellow"
 
 _WIDE = "\u2e80-\u9fff\uac00-\ud7af\uf900-\ufaff\uff00-\uff60"
 # Chinese and Japanese may break after any character, but not before closing punctuation.
-_WORDS = re.compile(f"\n| +|[{_WIDE}][，。、；：！？）」』]?|[^ \n{_WIDE}]+")
+_WIDE_WORDS = f"\n| +|[{_WIDE}][，。、；：！？）」』]?|[^ \n{_WIDE}]+"
+_WORDS = "\n| +|[^ \n]+"
 
 
 def cells(text: str) -> int:
     return len(text) if text.isascii() else sum(map(get_cwidth, text))
+
+
+def _pieces(text: str) -> list[str]:
+    # The wide pattern takes 2 ms to compile, which the first prompt should not wait for.
+    return re.findall(_WIDE_WORDS if max(text, default="") >= _WIDE[0] else _WORDS, text)
 
 
 def plain(line: Line) -> str:
@@ -62,7 +68,7 @@ def _words(line: Line) -> Iterator[Line]:
     """A word may change style on its way, as in `code`, with its comma."""
     word: Line = []
     for style, text in line:
-        for position, piece in enumerate(_WORDS.findall(clean(text))):
+        for position, piece in enumerate(_pieces(clean(text))):
             if word and (position or piece.isspace() or word[-1][1].isspace()):
                 yield word
                 word = []

@@ -14,9 +14,10 @@ from dex_agents_cli_core.masking import mask, protect
 from dex_agents_cli_core.messages import Text, User
 from dex_agents_cli_core.models.failures import ModelError
 from dex_agents_cli_core.models.link import ModelLink
+from dex_agents_cli_core.models.routes import missing_key
 from dex_agents_cli_core.models.seam import Route, StepSettings
 from dex_agents_cli_core.server.bootstrap import server_status
-from dex_agents_cli_core.session.requests import explain, missing_key
+from dex_agents_cli_core.session.requests import explain
 from dex_agents_cli_core.session.undo.store import find_git
 from dex_agents_cli_core.tools.sandbox import require_sandbox
 

@@ -13,10 +13,9 @@ from dex_agents_cli_core.cli.printing import tell
 from dex_agents_cli_core.errors import UsageError
 from dex_agents_cli_core.media.store import attach_image
 from dex_agents_cli_core.messages import Image
+from dex_agents_cli_core.models.routes import missing_key
 from dex_agents_cli_core.paths import session_folder
 from dex_agents_cli_core.session.agent import Agent
-from dex_agents_cli_core.session.moving import adopt, fork
-from dex_agents_cli_core.session.requests import missing_key
 from dex_agents_cli_core.session.session import Session
 
 
@@ -145,6 +144,8 @@ async def _session(invocation: Invocation, agent: Agent) -> Session | None:
 
         if (chosen := await pick_session(agent)) is None:
             return None
+    from dex_agents_cli_core.session.moving import adopt, fork
+
     if arguments.fork:
         if not arguments.adopt:
             await agent.resume(chosen)

@@ -11,7 +11,7 @@ from dex_agents_cli_core.cli.invocation import Invocation
 from dex_agents_cli_core.cli.printing import tell
 from dex_agents_cli_core.errors import UsageError
 from dex_agents_cli_core.extras import needing
-from dex_agents_cli_core.session.requests import missing_key
+from dex_agents_cli_core.models.routes import missing_key
 from dex_agents_cli_core.workers.finding import serve_from_journal
 from dex_agents_cli_core.workers.host import Host
 from dex_agents_cli_core.workers.presence import present

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dex_agents_cli_core.config.model import Config
-from dex_agents_cli_core.config.writing import write_atomically
 from dex_agents_cli_core.errors import UsageError
 from dex_agents_cli_core.extras import needing
 from dex_agents_cli_core.messages import Image
@@ -86,5 +85,7 @@ def _open_bucket(store: str, endpoint: str | None) -> "Bucket":
 
 
 def _keep_here(image: Image, data: bytes) -> None:
+    from dex_agents_cli_core.config.writing import write_atomically
+
     if not media_file(image.sha256).is_file():
         write_atomically(private_folder("media", "sha256") / image.sha256, data)

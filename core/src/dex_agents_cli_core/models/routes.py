@@ -1,4 +1,6 @@
-"""The providers that more than one harness reaches."""
+"""The providers that more than one harness reaches, and their keys."""
+
+import os
 
 from dex_agents_cli_core.models.seam import Route
 
@@ -14,3 +16,10 @@ def anthropic_route(model: str) -> Route:
 
 def gemini_route(model: str) -> Route:
     return Route("google", model, ("GOOGLE_API_KEY", "GEMINI_API_KEY"))
+
+
+def missing_key(route: Route) -> str | None:
+    """The line that says which variable to set, unless one is set."""
+    if not route.key_variables or any(os.environ.get(v, "").strip() for v in route.key_variables):
+        return None
+    return f"Set {route.key_variables[0]} to use the model {route.model}."

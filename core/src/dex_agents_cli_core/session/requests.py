@@ -14,6 +14,7 @@ from dex_agents_cli_core.masking import mask
 from dex_agents_cli_core.messages import Assistant, Delta, Message, ToolSpec
 from dex_agents_cli_core.models.failures import ModelError
 from dex_agents_cli_core.models.link import ModelLink
+from dex_agents_cli_core.models.routes import missing_key
 from dex_agents_cli_core.models.seam import Route, StepSettings
 from dex_agents_cli_core.session.events import Live
 from dex_agents_cli_core.session.failure import TurnFailure
@@ -25,13 +26,6 @@ LONGEST_RETRY_AFTER_SECONDS = 120
 LONGEST_REPLY = 8_000_000
 
 T = TypeVar("T")
-
-
-def missing_key(route: Route) -> str | None:
-    """The line that says which variable to set, unless one is set."""
-    if not route.key_variables or any(os.environ.get(v, "").strip() for v in route.key_variables):
-        return None
-    return f"Set {route.key_variables[0]} to use the model {route.model}."
 
 
 def explain(error: ModelError, route: Route) -> TurnFailure:

@@ -25,6 +25,8 @@ sharedRepository = 0600
 compression = 1
 fsync = objects
 fsyncMethod = batch
+excludesFile = /dev/null
+attributesFile = /dev/null
 protectHFS = false
 protectNTFS = false
 [index]
@@ -89,6 +91,8 @@ class Store:
             "GIT_DIR": str(self.folder),
             "GIT_WORK_TREE": tree,
             "GIT_CONFIG_NOSYSTEM": "1",
+            "GIT_CONFIG_GLOBAL": os.devnull,
+            "HOME": str(Path.home()),
         }
         ended = await run_process(
             [self._program, *words],
