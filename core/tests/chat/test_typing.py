@@ -63,6 +63,8 @@ def test_history_is_private_masked_and_there_for_the_next_chat(machine, provider
     assert json.loads(history.read_text()).startswith("my key is [masked")
 
     second = chat()
+    second.submit("/usage")
+    second.wait_for("Model calls")
     second.press("ctrl-r")
     second.wait_for("Earlier messages")
     second.submit("KEY IS")

@@ -118,8 +118,10 @@ def key_bindings(composer: Composer) -> KeyBindings:
         event.app.suspend_to_background()
 
     @keys.add("c-r", filter=Condition(lambda: composer.is_drafting))
-    async def search_history(_: KeyPressEvent) -> None:
-        earlier = dict.fromkeys(reversed(buffer.history.get_strings()))
+    async def search_history(event: KeyPressEvent) -> None:
+        earlier = dict.fromkeys([entry async for entry in buffer.history.load()])
+        # After an async handler's key, nothing is drawn until the handler returns.
+        event.app.invalidate()
         if text := await composer.choose("Earlier messages", [Option(text) for text in earlier]):
             buffer.document = Document(text)
 
