@@ -80,13 +80,14 @@ def test_searches_follow_deep_agents_globs_and_stay_in_the_workspace(machine, ta
     outside.write_text("a.b\n")
     (root / "out.py").symlink_to(outside)
     (root / "in").symlink_to("src")
-    listed, *globs, files, lines, counts, read, up, slash = results_of(
+    listed, *globs, files, lines, counts, any_case, read, up, slash = results_of(
         [
             Call("ls", {"path": str(root)}),
             *(Call("glob", {"pattern": p}) for p in ("*.py", "**/*.py", "/*.py", "src/*.py")),
             Call("grep", {"pattern": "a.b", "glob": "**/*.py"}),
             Call("grep", {"pattern": "a.b", "path": "a.py", "output_mode": "content"}),
             Call("grep", {"pattern": "a.b", "path": "src", "output_mode": "count"}),
+            Call("grep", {"pattern": "A.B", "path": "src", "ignore_case": True}),
             target.read("out.py"),
             target.write("../x", ""),
             target.write("a\\b", ""),
@@ -106,6 +107,7 @@ def test_searches_follow_deep_agents_globs_and_stay_in_the_workspace(machine, ta
     assert files == f"{root}/a.py\n{root}/src/b.py"
     assert lines == f"{root}/a.py:\n  1: a.b\n  3: a.b"
     assert counts == f"{root}/src/b.py: 2"
+    assert any_case == f"{root}/src/b.py"
     assert "outside the workspace" in read
     assert "traversal" in up and "backslash" in slash
 

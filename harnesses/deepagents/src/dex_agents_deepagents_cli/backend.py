@@ -99,12 +99,19 @@ class WorkspaceBackend(p.SandboxBackendProtocol):
         glob: str | None = None,
         *,
         max_count: int | None = None,
+        ignore_case: bool = False,
     ) -> p.GrepResult:
         call = _running.get()
         select = _selector(call.context, path or ".", glob)
         most = 1 if call.arguments["output_mode"] == "files_with_matches" else None
         found = await search(
-            call.context, pattern, path or ".", glob=glob, literal=True, most_per_file=most
+            call.context,
+            pattern,
+            path or ".",
+            glob=glob,
+            ignore_case=ignore_case,
+            literal=True,
+            most_per_file=most,
         )
         matches: list[p.GrepMatch] = [
             {"path": full, "line": match.line, "text": match.text}

@@ -68,9 +68,9 @@ class _Previews(FilesystemMiddleware[Any, Any]):
 
     name = "FilesystemMiddleware"
 
-    def _check_eviction_needed(self, messages: list[AnyMessage]) -> tuple[bool, bool]:
+    def _check_eviction_needed(self, messages: list[AnyMessage]) -> tuple[bool, list[int]]:
         users = (message for message in messages if isinstance(message, HumanMessage))
-        return any(user.additional_kwargs.get("lc_evicted_to") for user in users), False
+        return any(user.additional_kwargs.get("lc_evicted_to") for user in users), []
 
 
 @per_process
