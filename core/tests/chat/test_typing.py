@@ -119,6 +119,25 @@ def test_enter_steers_a_running_turn_and_tab_queues_the_next(machine, provider, 
     assert "↳" not in terminal.text
 
 
+def test_up_takes_a_waiting_message_back_to_be_changed(machine, provider, chat):
+    hold = Hold("start")
+    provider.script(Reply("First.", hold=hold), "Second.")
+    terminal = chat()
+    terminal.submit("Go")
+    hold.wait()
+    terminal.wait_for("Ctrl-C stops")
+    terminal.type("delete it all\t")
+    terminal.wait_for("↑ takes your message back")
+    terminal.press("up")
+    terminal.wait_for("› delete it all")
+    terminal.press("ctrl-w")
+    terminal.type("later\t")
+    terminal.wait_for("↳ next turn: delete it later")
+    hold.release()
+    terminal.wait_for("Second.")
+    assert provider.requests[1].user_texts == ["Go", "delete it later"]
+
+
 def test_ctrl_c_stops_the_turn_and_a_second_one_exits(machine, provider, chat, session_id):
     provider.script(Reply("Half of an answer", hold=Hold("end")))
     terminal = chat()

@@ -64,6 +64,31 @@ async def test_a_call_starts_once_and_a_refused_batch_leaves_nothing(connect):
     assert (await second.journal.summary("s")).last_seq == first.state.seq
 
 
+async def test_a_message_is_either_taken_or_withdrawn(connect):
+    owner = await started(await connect())
+    await owner.send(e.UserMessage("second"))
+    early, late = [await Session.open(await connect(), "s") for _ in range(2)]
+
+    assert await early.withdraw(2)
+    assert await owner.start_turn()
+    assert not await late.withdraw(3)
+
+    assert owner.state.turn.message.text == late.state.turn.message.text == "second"
+    summary = await owner.journal.summary("s")
+    assert (summary.queued, summary.turns) == (0, 1)
+
+
+async def test_a_stop_goes_with_the_only_message_it_was_for(connect):
+    session = await started(await connect())
+    await session.stop()
+
+    await session.withdraw(2)
+
+    assert not await session.start_turn()
+    assert not session.state.stop_requested
+    assert not (await session.journal.summary("s")).stopping
+
+
 async def test_the_first_decision_wins(connect):
     first = await waiting(await connect())
     second = await Session.open(await connect(), "s")

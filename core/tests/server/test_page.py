@@ -100,17 +100,20 @@ def test_streaming_steering_and_stopping(machine, provider, target, server, page
     start.release()
     expect(page.locator(".prose em")).to_have_text("thinking")
 
+    say(page, "Use the red one", "Control+Enter")
+    button(page, "Withdraw").click()
+    expect(page.locator(".queued")).to_have_count(0)
     say(page, "Use the blue one", "Control+Enter")
     expect(page.locator(".queued")).to_have_text("Steering Use the blue one")
     middle.release()
     never.wait()
-    assert "Use the blue one" in provider.requests[-1].user_texts
+    assert provider.requests[-1].user_texts == ["Begin", "Use the blue one"]
     expect(page.locator(".prose em")).to_have_count(1)
     button(page, "Stop").click()
 
     expect(page.locator(".ending")).to_contain_text("Stopped")
     assert command.wait().json["ok"] is False
-    assert [m.get("mode") for m in machine.events("s", "message") if m.get("steer")] == ["ask"]
+    assert [m.get("mode") for m in machine.events("s", "message") if m.get("steer")] == ["ask"] * 2
 
 
 def test_a_session_with_no_agent_is_read_set_and_stopped(machine, provider, target, server, page):

@@ -63,6 +63,8 @@ class RandomSession:
             self.add(e.UserMessage(pick(TEXTS), self.images(), steer=pick([True, False])))
         elif roll < 0.10:
             self.add(pick([e.Stop(), e.Adopted(ORIGIN)]))
+        elif roll < 0.12 and state.queue:
+            self.add(e.Withdrawn(pick(list(state.queue))))
         elif state.is_idle:
             points = [x.seq for x in self.entries if isinstance(x.event, e.TurnStarted | e.Rewound)]
             if points:

@@ -40,6 +40,23 @@ def test_a_steer_joins_the_turn_and_a_queued_message_waits(
     ]
 
 
+def test_a_command_whose_message_is_withdrawn_says_so(machine, provider, from_elsewhere):
+    hold = Hold()
+    provider.script(Reply("first answer", hold=hold))
+    owner = machine.spawn("-p", "first", "--session-id", "s")
+    hold.wait()
+    follower = machine.spawn("-p", "second", "--resume", "s", "--output", "json")
+    wait_until(lambda: len(machine.events("s", "message")) == 2, "the follower's message")
+
+    assert from_elsewhere(lambda s: s.withdraw(next(iter(s.state.queue))))
+
+    assert "withdrawn" in follower.wait().expect(1).json["error"]
+    hold.release()
+    assert owner.wait().expect().stdout == "first answer\n"
+    assert len(provider.requests) == 1
+    assert machine.run("sessions", "--output", "json").json[0]["status"] == "idle"
+
+
 def test_reads_in_one_reply_run_at_once_and_a_write_waits_for_them(machine, provider, target):
     holds = {"left": Hold(), "right": Hold()}
     calls = [*(Call("task", {"description": name}) for name in holds), target.write("a", "x")]

@@ -186,10 +186,12 @@ class Thread:
                 self._editor.warn(update.text)
             return
         event, turn = update.event, self.session.state.turn
-        if isinstance(event, e.TurnEnded) and turn and self._is_awaited(turn):
+        if isinstance(event, e.TurnEnded) and turn and self._is_awaited(turn.message_seq):
             self._outcomes[turn.message_seq] = self._outcome(turn, event)
             # The response to the prompt tells of the failure.
             update = replace(update, event=replace(event, error=None))
+        elif isinstance(event, e.Withdrawn) and self._is_awaited(event.message):
+            self._outcomes[event.message] = "cancelled"
         if update.seq not in self.session.own_messages:
             self._transcript.show(update)
         if isinstance(event, e.Reply | e.Compacted):
@@ -208,8 +210,8 @@ class Thread:
         began = max(state.main.reply_seq, state.turn.seq if state.turn else 0)
         return not session.ownership and began <= session.opened_seq
 
-    def _is_awaited(self, turn: Turn) -> bool:
-        return any(prompt.message == turn.message_seq for prompt in self._prompts)
+    def _is_awaited(self, message: int) -> bool:
+        return any(prompt.message == message for prompt in self._prompts)
 
     def _outcome(self, turn: Turn, ended: e.TurnEnded) -> str | CommandError:
         if ended.status != "failed":

@@ -62,6 +62,7 @@ class Chat(View):
     def advance(self) -> bool:
         state = self.session.state
         self.composer.is_turn_open = not state.is_idle
+        self.composer.may_take_back = self._own_queued() is not None
         self._transcript.advance()
         self._asking.advance()
         return not state.is_idle and not (state.is_parked and self.composer.ask)
@@ -80,6 +81,8 @@ class Chat(View):
         }
         if self.composer.is_turn_open and self.composer.buffer.text and not self.composer.ask:
             notes["Enter steers, Tab queues"] = not self.composer.picker
+        elif self.composer.may_take_back and self.composer.is_drafting:
+            notes["↑ takes your message back"] = not self.composer.buffer.text
         shown = tuple(note for note, applies in notes.items() if applies)
         return status_line(self.agent, self.session, self._config, self.screen.width, shown)
 
@@ -165,6 +168,8 @@ class Chat(View):
             self.commands.wants_exit = True
         elif kind == "next mode":
             self.commands.next_mode()
+        elif kind == "take back":
+            await self._take_back()
         elif kind in ("interrupt", "stop"):
             self.composer.wants_stop.clear()
             if kind == "interrupt":
@@ -180,6 +185,20 @@ class Chat(View):
                 self.screen.print([cut([(DIM, f"› {mask(text)}")], self.screen.width)], apart=True)
             is_steer = kind == "send" and self.session.state.open_turn is not None
             await self.commands.take(text, steer=is_steer)
+
+    def _own_queued(self) -> int | None:
+        queue, user = self.session.state.queue, self.agent.origin.user
+        return next((seq for seq in reversed(queue) if queue[seq].by == user), None)
+
+    async def _take_back(self) -> None:
+        """Return the user's latest waiting message to the prompt."""
+        seq = self._own_queued() or 0
+        message = self.session.state.queue.get(seq)
+        if message and await self.session.withdraw(seq, by=self.agent.origin.user):
+            self.commands.images[:0] = message.images
+            self.composer.give_back("/compact " * message.compact + message.text)
+        else:
+            self.composer.hint = "Too late: the agent has taken that message."
 
     async def _answer(self, ask: Ask, text: str) -> None:
         try:

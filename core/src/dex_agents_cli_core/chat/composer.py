@@ -39,7 +39,7 @@ class Ask:
 
 
 class Intent(NamedTuple):
-    kind: Literal["send", "queue", "answer", "interrupt", "stop", "exit", "next mode"]
+    kind: Literal["send", "queue", "answer", "interrupt", "stop", "exit", "next mode", "take back"]
     text: str = ""
     ask: Ask | None = None
 
@@ -60,6 +60,7 @@ class Composer:
         self.is_answering = False
         self.picker: Picker | None = None
         self.is_turn_open = False
+        self.may_take_back = False
         self.was_interrupted = False
         """The last key was a Ctrl-C, so one more exits."""
         self.has_quit = False

@@ -64,6 +64,8 @@ def key_bindings(composer: Composer) -> KeyBindings:
         is_up = event.key_sequence[0].key == Keys.Up
         if composer.menu.options:
             composer.menu.move(-1 if is_up else 1)
+        elif is_up and composer.may_take_back and composer.is_drafting and not buffer.text:
+            composer.intents.put_nowait(Intent("take back"))
         elif composer.is_drafting:
             (buffer.auto_up if is_up else buffer.auto_down)()
             composer.menu = Menu()

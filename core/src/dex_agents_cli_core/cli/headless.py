@@ -57,6 +57,8 @@ class HeadlessRun:
             self._turns[turn.message_seq] = turn
             left.insert(0, turn.message_seq)
         for seq in left or list(state.queue)[:1]:
+            if seq in self.session.state.withdrawn:
+                continue
             if (code := max(code, await self._report(seq))) >= WAITING:
                 break
         return code
@@ -101,7 +103,8 @@ class HeadlessRun:
                 and turn.ended
                 and (turn is not self.session.state.turn or not self.runner.is_busy)
             )
-            return has_ended or self.runner.is_parked or self._closed_output
+            is_withdrawn = message in self.session.state.withdrawn
+            return has_ended or is_withdrawn or self.runner.is_parked or self._closed_output
 
         interrupted = await self._wait(is_over)
         if self._closed_output:
@@ -109,12 +112,17 @@ class HeadlessRun:
         turn = self._turns.pop(message, None)
         model = self.agent.options.model or self.agent.config.model
         result = turn_result(self.session, turn, model, time.monotonic() - began)
+        if is_withdrawn := message in self.session.state.withdrawn:
+            result |= {"error": "The message was withdrawn before its turn.", "waiting": None}
         if self._output != "text":
             print_json(result if self._output == "json" else {"result": result})
         elif result["text"] and turn and turn.ended and self.session.state.main.is_answered:
             print_text(result["text"].rstrip("\n"))
         if result["ok"]:
             return 0
+        if is_withdrawn:
+            tell(result["error"])
+            return 1
         resume = f"{self.agent.command} --resume {shlex.quote(self.session.id)}"
         if turn and turn.ended:
             tell(result["error"] + (f" Try again with: {resume}" if turn.ended.retryable else ""))

@@ -59,6 +59,13 @@ class UserMessage(Record, frozen=True, tag="message"):
     by: str = ""
 
 
+class Withdrawn(Record, frozen=True, tag="withdrawn"):
+    """Takes back a message that no turn has taken."""
+
+    message: int
+    by: str = ""
+
+
 class Decision(Record, frozen=True, tag="decision"):
     call: str
     proposal: int
@@ -220,6 +227,7 @@ class Rewound(Record, frozen=True, tag="rewound"):
 
 Event = (
     UserMessage
+    | Withdrawn
     | Decision
     | Answer
     | Stop
@@ -273,7 +281,7 @@ def unique_key(event: Event) -> str | None:
             return f"{event_type(event)}:{event.call}"
         case Decision():
             return f"decision:{event.proposal}"
-        case TurnStarted() | Steered():
+        case TurnStarted() | Steered() | Withdrawn():
             return f"taken:{event.message}"
         case SessionStarted():
             return "session_started"

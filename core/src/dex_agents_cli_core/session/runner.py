@@ -82,10 +82,10 @@ class Runner:
                     if not session.state.open_turn:
                         await self._recover()
                         async with session.acting:
-                            await session.record(e.TurnStarted(next(iter(session.state.queue))))
-                    await self._after(
-                        await finish_turn(agent, session, toolbox, link, history), link
-                    )
+                            await session.start_turn()
+                    if session.state.open_turn:
+                        ended = await finish_turn(agent, session, toolbox, link, history)
+                        await self._after(ended, link)
                     self.is_busy = False
                     session.wake()
             finally:

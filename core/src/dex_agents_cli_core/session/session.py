@@ -82,6 +82,12 @@ class Session:
         options = replace(message.options, **prompts)
         return await self.request(replace(message, text=mask(message.text), options=options))
 
+    async def withdraw(self, message: int, *, by: str = "") -> bool:
+        """False if the message no longer waits, so that the model may have read it."""
+        is_queued = message in self.state.queue
+        is_first = is_queued and await self._request_once(e.Withdrawn(message, by), "")
+        return is_first and message in self.state.withdrawn
+
     async def decide(
         self,
         call: Call,
@@ -123,6 +129,21 @@ class Session:
     async def record(self, *events: e.Event, thread: str = "") -> int:
         """Append facts as the owner, all or none."""
         return await self._append([draft(event, thread) for event in events], self.ownership)
+
+    async def take(self, event: e.TurnStarted | e.Steered) -> None:
+        """Record that a message leaves the queue, unless it was withdrawn first."""
+        try:
+            await self.record(event)
+        except AlreadyRecorded:
+            await self.refresh()
+            if event.message not in self.state.withdrawn:
+                raise
+
+    async def start_turn(self) -> bool:
+        """Open a turn for the oldest message, unless one is open. False if no turn is open."""
+        while not self.state.open_turn and self.state.queue:
+            await self.take(e.TurnStarted(next(iter(self.state.queue))))
+        return self.state.open_turn is not None
 
     def publish(self, live: e.Live) -> None:
         self._tell(live)

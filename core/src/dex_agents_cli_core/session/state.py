@@ -48,6 +48,7 @@ class State:
     adopted_seq: int = 0
     settings: dict[str, Any] = field(default_factory=dict)
     queue: dict[int, e.UserMessage] = field(default_factory=dict)
+    withdrawn: set[int] = field(default_factory=set)
     turn: Turn | None = None
     """The latest turn, open or ended."""
     stop_requested: bool = False
@@ -117,6 +118,10 @@ class State:
                     self._advance_call(call, entry)
             case e.UserMessage():
                 self.queue[entry.seq] = event
+            case e.Withdrawn() if event.message in self.queue:
+                del self.queue[event.message]
+                self.withdrawn.add(event.message)
+                self.stop_requested &= not self.is_idle
             case e.TurnStarted():
                 message = self.queue.pop(event.message)
                 self.turn = Turn(entry.seq, entry.at, event.message, message, self.settings)

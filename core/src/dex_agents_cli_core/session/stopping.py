@@ -35,9 +35,7 @@ async def close_turn(session: Session) -> None:
     session.ownership = ownership
     try:
         await session.refresh()
-        if session.state.stop_requested:
-            if not session.state.open_turn:
-                await session.record(e.TurnStarted(next(iter(session.state.queue))))
+        if session.state.stop_requested and await session.start_turn():
             await end_turn(session, e.TurnEnded("stopped"))
     finally:
         session.ownership = None

@@ -58,7 +58,7 @@ class TurnRunner:
             if conversation.open_calls:
                 await self.calls.run_next(conversation, tools)
             elif steer := self._next_steer(conversation):
-                await self.session.record(e.Steered(steer))
+                await self.session.take(e.Steered(steer))
             elif not conversation.is_answered:
                 with self.budget.one_call(conversation):
                     await speaker.take_step([tool.spec for tool in tools.values()])

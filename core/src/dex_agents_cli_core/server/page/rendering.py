@@ -51,8 +51,9 @@ def render(position: int, item: Item, state: State, *, whole: bool = False) -> J
     return data | {"position": position, "isCut": cut.has_cut}
 
 
-def queued(message: e.UserMessage) -> Json:
-    return {"text": one_line(message.text, 200), "steer": message.steer, "by": shown(message.by)}
+def queued(seq: int, message: e.UserMessage) -> Json:
+    text = one_line(message.text, 200)
+    return {"message": seq, "text": text, "steer": message.steer, "by": shown(message.by)}
 
 
 def spending(spent: Spending) -> Json:

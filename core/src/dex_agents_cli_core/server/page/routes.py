@@ -50,6 +50,10 @@ class Message(Record, frozen=True):
     """Where a new session starts."""
 
 
+class Withdrawal(Record, frozen=True):
+    message: int
+
+
 class Decision(Record, frozen=True):
     call: str
     proposal: int
@@ -109,6 +113,13 @@ async def image(request: Request, viewer: Viewer) -> Response:
 
 async def send(request: Request, viewer: Viewer) -> Response:
     await _send(request, viewer.session, await body_of(request, Message))
+    return reply({})
+
+
+async def withdraw(request: Request, viewer: Viewer) -> Response:
+    given = await body_of(request, Withdrawal)
+    if not await viewer.session.withdraw(given.message, by=request.state.user.name):
+        raise HTTPException(409, "Too late: that message no longer waits.")
     return reply({})
 
 
@@ -234,6 +245,7 @@ def page_routes() -> list[Route]:
         _of_session("GET", "settings", read_settings),
         _of_session("POST", "settings", change_settings),
         _of_session("POST", "messages", send),
+        _of_session("POST", "withdrawal", withdraw),
         _of_session("POST", "decision", decide),
         _of_session("POST", "answer", answer),
         _of_session("POST", "stop", stop),

@@ -115,7 +115,7 @@ class Viewer:
             "started": state.started_at,
             "model": shown(self.transcript.model),
             "spending": rendering.spending(state.spending),
-            "queue": [rendering.queued(message) for message in islice(state.queue.values(), 20)],
+            "queue": [rendering.queued(*queued) for queued in islice(state.queue.items(), 20)],
             "warning": self._warning,
             "rewinds": self._rewinds,
         }

@@ -106,8 +106,9 @@ export function sessionView(id, { me, back }) {
     const copy = submitting(problem, () => navigator.clipboard.writeText(head.resume));
     fill(notices,
       head.warning && h("p", { class: "banner warn" }, head.warning),
-      queue.map((message) => h("p", { class: "queued" },
-        h("span", { class: "badge" }, message.steer ? "Steering" : "Queued"), " ", message.text)),
+      queue.map(({ message, steer, text }) => h("div", { class: "row" },
+        h("p", { class: "queued grow" }, h("span", { class: "badge" }, steer ? "Steering" : "Queued"), " ", text),
+        me.mayOperate && h("button", { class: "quiet", onclick: submitting(problem, () => session.post("withdrawal", { message })) }, "Withdraw"))),
       !head.isAttended && h("div", { class: `banner unattended ${head.isIdle ? "" : "warn"}` },
         h("span", { class: "grow" }, "No agent is running this session. Continue it with ", h("code", {}, head.resume)),
         h("button", { class: "quiet", onclick: copy }, "Copy")));

@@ -64,6 +64,10 @@ def summarize(summary: Summary, entry: e.Entry) -> Summary:
             )
         case e.Steered():
             return replace(summary, queued=summary.queued - 1)
+        case e.Withdrawn():
+            queued = max(summary.queued - 1, 0)
+            stopping = summary.stopping and (summary.turn_open or queued > 0)
+            return replace(summary, queued=queued, stopping=stopping)
         case e.Stop():
             return replace(summary, stopping=summary.turn_open or summary.queued > 0)
         case e.TurnEnded():
