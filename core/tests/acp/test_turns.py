@@ -183,6 +183,7 @@ def test_the_editors_mcp_servers_get_literal_values_which_are_masked(new_editor,
 
         assert f"Bearer {header}" in web.headers[-1].values()
         assert local.starts[0]["environment"]["API_KEY"] == variable
+        assert local.starts[0]["folder"] == str(machine.workspace)
         assert [result.text for result in provider.requests[-1].results] == [
             "header [masked:AUTHORIZATION]",
             f"variable [masked:API_KEY] in {machine.workspace}",

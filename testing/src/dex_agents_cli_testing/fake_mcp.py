@@ -58,7 +58,7 @@ class FakeMcp(LoopbackServer):
         self.methods: list[str] = []
         self.headers: list[dict[str, str]] = []
         self.starts: list[Json] = []
-        """The `pid` and `environment` of each stdio process."""
+        """The `pid`, `environment` and `folder` of each stdio process."""
         self.intercept: Callable[[Exchange], None] | None = None
         """Answers every request, in place of the server."""
         self.sessions: set[str] | None = set() if sessions else None

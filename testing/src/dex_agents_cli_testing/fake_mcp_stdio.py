@@ -28,7 +28,8 @@ def relay(line: bytes, printing: threading.Lock) -> None:
 
 
 def main() -> None:
-    post("/started", json.dumps({"pid": os.getpid(), "environment": dict(os.environ)}).encode())
+    start = {"pid": os.getpid(), "environment": dict(os.environ), "folder": os.getcwd()}
+    post("/started", json.dumps(start).encode())
     printing = threading.Lock()
     for line in sys.stdin.buffer:
         threading.Thread(target=relay, args=[line, printing], daemon=True).start()

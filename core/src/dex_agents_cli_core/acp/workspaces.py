@@ -46,7 +46,8 @@ async def agent_in(
     # With `detach` it starts no remote tools, whose warnings would then go to standard error.
     invocation = with_flags(invocation, workspace=_folder("cwd", cwd), add_dir=added, detach=True)
     config = invocation.config
-    named = {server.name: server for server in (*config.mcp_servers, *_mcp_servers(servers))}
+    theirs = [replace(server, folder=str(config.workspace)) for server in _mcp_servers(servers)]
+    named = {server.name: server for server in (*config.mcp_servers, *theirs)}
     invocation.config = replace(config, mcp_servers=tuple(named.values()))
     async with (
         invocation.agent() as agent,

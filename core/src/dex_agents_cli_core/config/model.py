@@ -23,6 +23,8 @@ class McpServer(Struct, frozen=True):
     env: dict[str, str] = {}
     trust_tool_annotations: bool = False
     timeout_seconds: float = 60
+    folder: str | None = None
+    """Where an editor's server starts. The others start in the current folder."""
 
 
 class Hook(Struct, frozen=True):

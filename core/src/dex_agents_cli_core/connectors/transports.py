@@ -116,11 +116,15 @@ async def _over_stdio(
 ) -> AsyncIterator[Any]:
     assert server.command
     environment = tool_environment() | server.env
-    if not shutil.which(server.command, path=environment.get("PATH")):
+    is_path = os.sep in server.command
+    command = os.path.join(server.folder or "", server.command) if is_path else server.command
+    if not shutil.which(command, path=environment.get("PATH")):
         raise FileNotFoundError(f"there is no program {server.command}")
     async with Tie() as tie, _pipe_to(errors) as stderr:
         program, *arguments = tie.wrap([server.command, *server.args])
-        parameters = StdioServerParameters(command=program, args=arguments, env=environment)
+        parameters = StdioServerParameters(
+            command=program, args=arguments, env=environment, cwd=server.folder
+        )
         async with stdio_client(parameters, stderr) as (incoming, outgoing):
             forward, forwarded = anyio.create_memory_object_stream[Any]()
 
