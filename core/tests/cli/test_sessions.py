@@ -90,3 +90,16 @@ def test_export_keeps_tool_output_inside_its_fence(machine, provider, target):
     )
     assert (exported["schema"], exported["agent"]) == ("agent-conversation/1", "dex-example")
     assert [m["role"] for m in exported["messages"]] == ["user", "assistant", "tool", "assistant"]
+
+
+def test_the_end_of_an_id_stands_for_it_unless_two_share_it(machine, provider):
+    provider.always("Yes.")
+    whole = machine.ask("First?")["sessionId"]
+    end = whole[-6:]
+
+    assert machine.ask("Second?", "--resume", end)["sessionId"] == whole
+    assert "Second?" in machine.run("sessions", "show", end).expect().stdout
+
+    machine.ask("Other?", "--session-id", f"other-{end}")
+    refused = machine.run("sessions", "delete", end).expect(2)
+    assert whole in refused.stderr and f"other-{end}" in refused.stderr

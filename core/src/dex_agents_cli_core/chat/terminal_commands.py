@@ -13,6 +13,7 @@ from dex_agents_cli_core.chat.web import Web
 from dex_agents_cli_core.errors import UsageError
 from dex_agents_cli_core.session import events as e
 from dex_agents_cli_core.session.agent import Agent
+from dex_agents_cli_core.session.environment import full_session_id
 from dex_agents_cli_core.session.moving import fork
 from dex_agents_cli_core.session.session import Session
 from dex_agents_cli_core.session.skills import find_skills
@@ -147,6 +148,7 @@ class TerminalCommands(Commands):
             if not others:
                 raise UsageError("There is no other session here.")
             chosen = await self.screen.choose(TITLE, others) or ""
+        chosen = await full_session_id(self.agent.journal, chosen)
         if chosen and chosen != self.session.id:
             self.next_session = await self.agent.resume(chosen)
 

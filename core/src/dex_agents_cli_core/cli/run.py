@@ -16,6 +16,7 @@ from dex_agents_cli_core.messages import Image
 from dex_agents_cli_core.models.routes import missing_key
 from dex_agents_cli_core.paths import session_folder
 from dex_agents_cli_core.session.agent import Agent
+from dex_agents_cli_core.session.environment import full_session_id
 from dex_agents_cli_core.session.session import Session
 
 
@@ -146,6 +147,7 @@ async def _session(invocation: Invocation, agent: Agent) -> Session | None:
             return None
     from dex_agents_cli_core.session.moving import adopt, fork
 
+    chosen = await full_session_id(agent.journal, chosen)
     if arguments.fork:
         if not arguments.adopt:
             await agent.resume(chosen)

@@ -8,7 +8,7 @@ from typing import Any
 from dex_agents_cli_core.cli.invocation import Invocation
 from dex_agents_cli_core.cli.printing import print_json, print_text, tell
 from dex_agents_cli_core.errors import UsageError
-from dex_agents_cli_core.session.environment import environment_of
+from dex_agents_cli_core.session.environment import environment_of, full_session_id
 from dex_agents_cli_core.session.journal.base import Journal
 from dex_agents_cli_core.session.journal.summary import Summary, shown_statuses
 
@@ -40,6 +40,8 @@ async def run(invocation: Invocation) -> int:
             await search(invocation, journal)
         else:
             act = getattr(importlib.import_module(f"dex_agents_cli_core.cli.{module}"), action)
+            if usage.startswith("ID"):
+                words[0] = await full_session_id(journal, words[0])
             await act(invocation, journal, *words)
     return 0
 
