@@ -1,5 +1,12 @@
 """The core's public module: all that a harness may import."""
 
+# ruff: noqa: E402
+
+import gc
+
+# Every command starts here, and its imports make many objects and no garbage.
+gc.set_threshold(100_000)
+
 from typing import NoReturn
 
 from dex_agents_cli_core.errors import UsageError

@@ -125,3 +125,8 @@ def test_the_tail_counts_what_it_leaves_out_and_shows_a_bar_once():
         tail.add(piece)
     lines = [line.strip() for line in texts(tail.lines(40))]
     assert lines == ["… 17 earlier lines", "17", "18", "19", "99%"]
+
+
+@pytest.mark.parametrize("symbol", ["🇫🇷", "👍🏽", "漢"])
+def test_a_symbol_of_several_characters_is_two_cells_wide(symbol):
+    assert cells(symbol) == 2

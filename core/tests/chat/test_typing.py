@@ -52,6 +52,14 @@ def test_a_megabyte_paste_is_sent_whole_and_a_larger_one_is_kept(machine, provid
     terminal.wait_for("4,000,001 characters]")
 
 
+def test_a_key_that_does_nothing_does_not_hold_up_the_first_message(machine, provider):
+    provider.script("Hello.")
+    terminal = machine.terminal("Say hello")
+    terminal.type("\x1b[15;2~")
+    terminal.wait_for("Hello.")
+    assert provider.requests[0].user_texts == ["Say hello"]
+
+
 def test_history_is_private_masked_and_there_for_the_next_chat(machine, provider, chat):
     key = machine.env["OPENAI_API_KEY"]
     provider.always("Noted.")

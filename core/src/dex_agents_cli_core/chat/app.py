@@ -32,7 +32,7 @@ async def run_chat(
 
     async def converse() -> None:
         nonlocal chat
-        await screen.is_drawn.wait()
+        await screen.has_caught_up.wait()
         # In a thread, so that keys echo meanwhile. What is sent waits in the composer.
         await in_background(lambda: importlib.import_module(f"{__package__}.chat"))
         from dex_agents_cli_core.chat.chat import Chat

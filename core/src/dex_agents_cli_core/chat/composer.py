@@ -4,9 +4,9 @@ import asyncio
 import re
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from msgspec import Struct
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.document import Document
 from prompt_toolkit.history import History
@@ -26,8 +26,7 @@ _DROPPED_IMAGE = re.compile(
 )
 
 
-@dataclass(eq=False)
-class Ask:
+class Ask(Struct, eq=False):
     call: Call
     proposal: int
     lines: list[Line]

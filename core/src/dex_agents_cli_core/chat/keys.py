@@ -4,13 +4,18 @@ import asyncio
 
 from prompt_toolkit.document import Document
 from prompt_toolkit.filters import Condition
-from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent, defaults
 from prompt_toolkit.keys import Keys
 
 from dex_agents_cli_core.chat.composer import Composer, Intent
 from dex_agents_cli_core.chat.menu import Menu, Option
 
 EXIT_PATIENCE_SECONDS = 3
+
+
+def leave_out_vi_keys() -> None:
+    """Every Application builds them, which takes 7 ms, and the chat has no vi mode."""
+    vars(defaults)["load_vi_bindings"] = KeyBindings
 
 
 def key_bindings(composer: Composer) -> KeyBindings:

@@ -1,7 +1,8 @@
 """The list under the prompt: completions, or the options of a picker."""
 
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from dex_agents_cli_core.chat.lines import ACCENT, BOLD, DIM, Line, cells, cut, plain
 
@@ -15,9 +16,8 @@ class Option(NamedTuple):
     """Shown in place of the value."""
 
 
-@dataclass
-class Menu:
-    options: list[Option] = field(default_factory=list)
+class Menu(Struct):
+    options: list[Option] = []
     replaces: int = 0
     """How many characters before the cursor a completion stands for."""
     index: int = 0

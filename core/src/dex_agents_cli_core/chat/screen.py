@@ -1,6 +1,7 @@
 """The terminal: finished lines go to its own scrollback, above a few that are redrawn."""
 
 import asyncio
+import signal
 import time
 from collections.abc import Iterable
 from contextlib import suppress
@@ -19,7 +20,7 @@ from prompt_toolkit.layout.dimension import Dimension
 from prompt_toolkit.styles import Attrs, Style
 
 from dex_agents_cli_core.chat.composer import Composer
-from dex_agents_cli_core.chat.keys import key_bindings
+from dex_agents_cli_core.chat.keys import key_bindings, leave_out_vi_keys
 from dex_agents_cli_core.chat.lines import (
     ACCENT,
     BAD,
@@ -64,13 +65,15 @@ class Screen(Application[None]):
 
     def __init__(self, history: History) -> None:
         self.composer, self.view = Composer(history), View()
-        self.is_drawn = asyncio.Event()
+        self.has_caught_up = asyncio.Event()
+        """The prompt is drawn, with whatever was typed ahead of it."""
         self._unprinted: list[Line] = []
         self._ends_blank = True
         self._above: list[Line] = []
         self._below: list[Line] = []
         self._columns = 0
         self._next_frame: asyncio.TimerHandle | None = None
+        leave_out_vi_keys()
         super().__init__(
             self._layout(),
             key_bindings=key_bindings(self.composer),
@@ -92,10 +95,14 @@ class Screen(Application[None]):
         return max(self.output.get_size().columns - 1, 8)
 
     async def run_until_closed(self) -> None:
+        # prompt-toolkit's own handler would load ctypes before the prompt.
+        loop = asyncio.get_running_loop()
+        loop.add_signal_handler(signal.SIGINT, self.key_processor.send_sigint)
         try:
             with suppress(EOFError):
-                await self.run_async(set_exception_handler=False)
+                await self.run_async(set_exception_handler=False, handle_sigint=False)
         finally:
+            loop.remove_signal_handler(signal.SIGINT)
             with suppress(OSError):
                 self.output.restore()
 
@@ -155,7 +162,7 @@ class Screen(Application[None]):
 
     def _begin_frame(self) -> None:
         self.output.begin_frame()
-        if not self.is_drawn.is_set():
+        if self.render_counter == 1:
             self.input.stdin_reader.was_cooked = self.input.has_unread_keys
             # The terminal has echoed whatever was typed so far.
             self.output.write_raw("\r\x1b[K")
@@ -180,7 +187,10 @@ class Screen(Application[None]):
 
     def _end_frame(self) -> None:
         self.output.end_frame()
-        self.is_drawn.set()
+        if self.render_counter == 1 and self.input.stdin_reader.was_cooked:
+            self.invalidate()
+        else:
+            self.has_caught_up.set()
         if (ask := self.composer.ask) and ask.shown_at is None:
             ask.shown_at = time.monotonic()
 

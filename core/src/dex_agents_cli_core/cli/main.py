@@ -1,7 +1,6 @@
 """Runs one subcommand, and turns whatever ends it into one line and an exit code."""
 
 import errno
-import gc
 import io
 import os
 import signal
@@ -23,8 +22,6 @@ def run_command(spec: HarnessSpec) -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
-    # Start-up makes many objects and no garbage.
-    gc.set_threshold(50_000)
     try:
         code = _dispatch(spec)
         sys.stdout.flush()

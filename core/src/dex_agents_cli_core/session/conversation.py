@@ -1,9 +1,9 @@
 """One thread of a session, the main one or a subagent's, as the model will see it."""
 
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec import Struct
 
 from dex_agents_cli_core.messages import Assistant, Image, Text, ToolCall, ToolResult, User
 from dex_agents_cli_core.session import events as e
@@ -33,8 +33,7 @@ def parse_arguments(text: str) -> dict[str, Any]:
     raise ValueError(f"nested more than {DEEPEST_ARGUMENTS} levels deep")
 
 
-@dataclass(slots=True)
-class Call:
+class Call(Struct):
     """A tool call and how far it has come."""
 
     ref: str
@@ -80,14 +79,13 @@ class Item(NamedTuple):
     tokens: int
 
 
-@dataclass
-class Conversation:
+class Conversation(Struct):
     thread: str = ""
-    items: list[Item] = field(default_factory=list)
-    images: list[tuple[int, Image]] = field(default_factory=list)
+    items: list[Item] = []
+    images: list[tuple[int, Image]] = []
     reply: Assistant | None = None
     reply_seq: int = 0
-    calls: list[Call] = field(default_factory=list)
+    calls: list[Call] = []
     """The latest reply's calls."""
     open_calls: int = 0
     is_answered: bool = False
@@ -96,11 +94,11 @@ class Conversation:
     tokens_are_measured: bool = False
     """The provider counted them, so they include the instructions and the tools."""
     summarized_through: int = 0
-    request: dict[int, str] = field(default_factory=dict)
+    request: dict[int, str] = {}
     """The words of what it is working on, steers included, by entry."""
-    instructions: dict[str, str] = field(default_factory=dict)
-    call_ids: set[str] = field(default_factory=set)
-    _held_back: list[User] = field(default_factory=list)
+    instructions: dict[str, str] = {}
+    call_ids: set[str] = set()
+    _held_back: list[User] = []
 
     def add_request(
         self, seq: int, text: str, images: tuple[Image, ...] = (), *, joins: bool = False

@@ -1,8 +1,9 @@
 """May this call run, must it ask, or is it refused?"""
 
 from collections.abc import Collection
-from dataclasses import dataclass
 from typing import Literal, NamedTuple, get_args
+
+from msgspec import Struct
 
 from dex_agents_cli_core.config.model import Config
 from dex_agents_cli_core.messages import ToolSpec
@@ -18,8 +19,7 @@ class Verdict(NamedTuple):
     reason: str = ""
 
 
-@dataclass(frozen=True)
-class Policy:
+class Policy(Struct, frozen=True):
     mode: Mode
     config: Config
     grants: Collection[tuple[str, str | None]]

@@ -1,16 +1,16 @@
 """A session's state: a pure fold over its entries."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct, field
 
 from dex_agents_cli_core.messages import Usage
 from dex_agents_cli_core.session import events as e
 from dex_agents_cli_core.session.conversation import Call, Conversation
 
 
-@dataclass
-class Spending:
+class Spending(Struct):
     model_calls: int = 0
     usage: Usage = field(default_factory=Usage)
     cost_usd: float | None = 0.0
@@ -23,15 +23,14 @@ class Spending:
             self.cost_usd = None if cost_usd is None else self.cost_usd + cost_usd
 
 
-@dataclass
-class Turn:
+class Turn(Struct):
     seq: int
     started_at: float
     message_seq: int
     message: e.UserMessage
     settings: dict[str, Any]
     """The session's settings when the turn began."""
-    steers: dict[int, e.UserMessage] = field(default_factory=dict)
+    steers: dict[int, e.UserMessage] = {}
     spending: Spending = field(default_factory=Spending)
     text: str = ""
     """The latest thing that the model said."""
@@ -40,27 +39,26 @@ class Turn:
     ended: e.TurnEnded | None = None
 
 
-@dataclass
-class State:
+class State(Struct):
     seq: int = 0
     started_at: float = 0
     origin: e.Origin | None = None
     adopted_seq: int = 0
-    settings: dict[str, Any] = field(default_factory=dict)
-    queue: dict[int, e.UserMessage] = field(default_factory=dict)
-    withdrawn: set[int] = field(default_factory=set)
+    settings: dict[str, Any] = {}
+    queue: dict[int, e.UserMessage] = {}
+    withdrawn: set[int] = set()
     turn: Turn | None = None
     """The latest turn, open or ended."""
     stop_requested: bool = False
     restore: e.RestoreStarted | None = None
     """An undo that has begun and not finished."""
-    open_checkpoints: dict[str, e.Checkpoint] = field(default_factory=dict)
+    open_checkpoints: dict[str, e.Checkpoint] = {}
     """By path. A crash can leave one open past the end of its turn."""
     main: Conversation = field(default_factory=Conversation)
-    subagents: dict[str, Conversation] = field(default_factory=dict)
-    calls: dict[str, Call] = field(default_factory=dict)
+    subagents: dict[str, Conversation] = {}
+    calls: dict[str, Call] = {}
     """The calls of each conversation's latest reply."""
-    grants: set[tuple[str, str | None]] = field(default_factory=set)
+    grants: set[tuple[str, str | None]] = set()
     """What was approved for the whole session: a tool, and one exact command or None for all."""
     spending: Spending = field(default_factory=Spending)
 
