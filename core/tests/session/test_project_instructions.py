@@ -67,3 +67,18 @@ def test_a_skill_is_listed_and_loaded_only_on_demand(machine, provider, content)
     body, steps, outside = (result.text for result in second.results)
     assert "Tag it" in body and "Step one" in steps and "no such text file" in outside
     assert "broken/SKILL.md is left out" in run.stderr
+
+
+def test_a_plugin_brings_its_skills_but_no_file_from_outside(machine, provider):
+    skills, text = machine.home / "plugin/skills", "---\ndescription: About {0}\n---\nDo {0}."
+    for name in ("inside", "linked"):
+        (skills / name).mkdir(parents=True)
+    (skills / "inside/SKILL.md").write_text(text.format("inside"))
+    (machine.home / "far.md").write_text(text.format("far"))
+    (skills / "linked/SKILL.md").symlink_to(machine.home / "far.md")
+    provider.script(Call("load_skill", {"name": "inside"}), "Done.")
+
+    machine.ask("Go", "--plugin-dir", skills.parent)
+
+    assert "Do inside." in provider.requests[-1].results[0].text
+    assert "About far" not in provider.requests[0].tools["load_skill"].description

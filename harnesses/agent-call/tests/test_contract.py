@@ -196,7 +196,8 @@ TABLE = {
     },
     "plugins.dirs": {
         "claude copilot cursor": "= --plugin-dir P1",
-        "codex antigravity opencode pi qwen droid deepseek dex": "-",
+        "codex antigravity opencode pi qwen droid deepseek": "-",
+        "dex": "~ --plugin-dir P1",
     },
     "plugins.urls": {
         "claude": "= --plugin-url U1",

@@ -50,7 +50,7 @@ def test_each_command_runs_a_strict_spec(agent_call, provider, machine, target):
     request = provider.requests[-1]
     assert "--help 'a' \"b\"\nWhich word?" in request.text
     assert "APPEND-MARK" in request.system
-    assert target.tools.shell not in request.tools
+    assert not request.tools.keys() & {target.tools.shell, "start_background_command"}
     assert (result["structured"], result["notes"]) == ({"word": "quince"}, [])
     messages = result["conversation"]["messages"]
     assert [message["role"] for message in messages] == ["user", "assistant", "tool", "assistant"]
@@ -114,6 +114,16 @@ def test_a_rule_on_an_mcp_tool(example, provider):
         mcp={"servers": {"a": server, "b": server}}, permissions={"denyTools": ["mcp__a__probe"]}
     )
     assert [name for name in provider.requests[0].tools if "probe" in name] == ["b__probe"]
+
+
+@pytest.mark.parametrize("target", SIX, ids=str)
+def test_a_rule_on_part_of_bash(agent_call, provider, machine, target):
+    provider.script(target.shell("touch allowed"), target.shell("touch a; touch b"))
+    permissions = {"allowTools": ["Bash(touch:*)"]}
+    agent = f"dex-{target.harness}"
+    result = agent_call(agent=agent, strict=True, permissions=permissions, code=1).json
+    assert "touch a; touch b" in result["error"]["detail"]
+    assert [path.name for path in machine.workspace.iterdir()] == ["allowed"]
 
 
 def test_a_command_that_was_never_set_up(example, provider, machine):

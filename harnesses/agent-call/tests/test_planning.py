@@ -119,7 +119,7 @@ def test_cursor_rules(rule, allowed, denied):
     ("agent", "shell"), [("pi", "bash"), ("droid", "Execute"), ("dex-builtin", "run_shell_command")]
 )
 def test_a_rule_on_part_of_a_tool_never_widens(agent, shell):
-    allowing = plan(agent, permissions={"allowTools": ["Bash(git status)"]})
+    allowing = plan(agent, permissions={"allowTools": ["Bash(git * main)"]})
     assert allowing.argv == plan(agent).argv
     assert "dropped" in {note.support for note in allowing.notes}
     assert shell in plan(agent, permissions={"denyTools": ["Bash(rm:*)"]}).argv

@@ -4,6 +4,7 @@ import argparse
 import math
 import re
 from collections.abc import Sequence
+from functools import partial
 from typing import NoReturn
 
 from dex_agents_cli_core.errors import UsageError
@@ -113,22 +114,17 @@ def parse_arguments(spec: HarnessSpec, words: Sequence[str]) -> argparse.Namespa
     add("--detach", action="store_true", help="leave the turn to a worker; print the session id")
 
     add = parser.add_argument_group("what a turn may do").add_argument
+    repeated = partial(add, action="append", default=[])
     add("--system-prompt", metavar="TEXT", help="replace the instructions")
     add("--system-prompt-file", metavar="FILE", help="the same, from a file")
     add("--append-system-prompt", metavar="TEXT", help="add to the instructions")
     add("--append-system-prompt-file", metavar="FILE", help="the same, from a file")
     add("--tools", metavar="A,B", help="offer only these tools")
-    add(
-        "--allow-tool",
-        metavar="NAME",
-        action="append",
-        default=[],
-        help="run it unasked; NAME* too",
-    )
-    add(
-        "--deny-tool", metavar="NAME", action="append", default=[], help="never offer it; NAME* too"
-    )
-    add("--add-dir", metavar="DIR", action="append", default=[], help="let tools use this folder")
+    repeated("--allow-tool", metavar="NAME", help="run it unasked; NAME* too")
+    repeated("--allow-command", metavar="TEXT", type=_command, help="run it unasked; START:* too")
+    repeated("--deny-tool", metavar="NAME", help="never offer it; NAME* too")
+    repeated("--add-dir", metavar="DIR", help="let tools use this folder")
+    repeated("--plugin-dir", metavar="DIR", help="offer the skills in DIR/skills")
     add("--mcp-config", metavar="FILE", help="more MCP servers, written as in mcp_servers")
     add("--max-turns", metavar="N", type=_count, help="the most model calls in a turn")
     add("--max-cost", metavar="USD", type=_dollars, help="make no model call past this cost")
@@ -157,6 +153,11 @@ def _text(text: str) -> str:
     if not text.strip():
         raise argparse.ArgumentTypeError("it is empty")
     return text.strip()
+
+
+def _command(text: str) -> str:
+    start = text.strip().removesuffix(":*")
+    return _text(start) + text.strip().removeprefix(start)
 
 
 def _count(text: str) -> int:

@@ -45,7 +45,8 @@ def as_text(flag: str, content: bytes) -> str:
 
 def extended(config: Config, arguments: argparse.Namespace) -> Config:
     folders = tuple(folder("--add-dir", text) for text in arguments.add_dir)
-    config = replace(config, extra_folders=folders)
+    plugins = tuple(folder("--plugin-dir", text) for text in arguments.plugin_dir)
+    config = replace(config, extra_folders=folders, plugin_folders=plugins)
     if not arguments.mcp_config:
         return config
     from dex_agents_cli_core.config.loading import parse_mcp_servers

@@ -130,6 +130,7 @@ class Invocation:
                 arguments.permissions,
                 options,
                 frozenset(arguments.allow_tool),
+                frozenset(arguments.allow_command),
                 persists=not arguments.no_persist,
                 tracer=self._tracer(stack),
             )

@@ -49,6 +49,7 @@ class Config(Struct, frozen=True, kw_only=True):
     workspace: Path
     extra_folders: tuple[Path, ...] = ()
     """Real paths beside the workspace that this run's tools may use."""
+    plugin_folders: tuple[Path, ...] = ()
     system_prompt: str | None = None
     system_prompt_file: Path | None = None
     reasoning_effort: str | None = None

@@ -36,6 +36,7 @@ class Agent:
     mode: e.Mode = "ask"
     options: e.TurnOptions = field(default_factory=e.TurnOptions)
     allowed_tools: frozenset[str] = frozenset()
+    allowed_commands: frozenset[str] = frozenset()
     remote_tools: ToolSource | None = None
     is_worker: bool = False
     persists: bool = True
@@ -147,7 +148,8 @@ class Agent:
             if message.mode
             and (self.is_worker or (seq > session.opened_seq and seq not in session.own_messages))
         ]
-        return Policy(stricter(self.mode, *modes), config, session.state.grants, self.allowed_tools)
+        mode, grants = stricter(self.mode, *modes), session.state.grants
+        return Policy(mode, config, grants, self.allowed_tools, self.allowed_commands)
 
     def yield_to_settings(self, session: Session) -> Listener:
         """A model or effort chosen during the run beats the flag that the run began with."""

@@ -68,9 +68,9 @@ def skill_tools(config: Config, warn: Callable[[str], None]) -> list[Tool]:
 
 
 def find_skills(config: Config, warn: Callable[[str], None]) -> dict[str, Skill]:
-    """The workspace's skills come before the user's own."""
+    """Plugins' skills come first, then the workspace's, then the user's own."""
     skills: dict[str, Skill] = {}
-    for file, root in _skill_files(config.workspace):
+    for file, root in _skill_files(config):
         try:
             fields = _front_matter(read_text_within(file, root, config, LONGEST_FILE))
         except ValueError as error:
@@ -85,13 +85,16 @@ def find_skills(config: Config, warn: Callable[[str], None]) -> dict[str, Skill]
     return skills
 
 
-def _skill_files(workspace: Path) -> Iterator[tuple[Path, Path]]:
-    for base in dict.fromkeys((workspace, Path.home())):
-        for folder in (base / name for name in FOLDERS if os.access(base / name, os.R_OK)):
-            for skill in sorted(folder.glob("*")):
-                if file := find_file(skill, "SKILL.md"):
-                    # The user's own skills may be links to anywhere; a project's may not.
-                    yield file, workspace if base == workspace else skill.resolve()
+def _skill_files(config: Config) -> Iterator[tuple[Path, Path]]:
+    # The user's own skills may be links to anywhere; a project's or a plugin's may not.
+    roots: dict[Path, Path | None] = {plugin / "skills": plugin for plugin in config.plugin_folders}
+    for base, root in ((config.workspace, config.workspace), (Path.home(), None)):
+        for name in FOLDERS:
+            roots.setdefault(base / name, root)
+    for folder, root in roots.items():
+        for skill in sorted(folder.glob("*")) if os.access(folder, os.R_OK) else ():
+            if file := find_file(skill, "SKILL.md"):
+                yield file, root or skill.resolve()
 
 
 def _front_matter(text: str) -> dict[str, str]:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from dex_agents_cli_core.messages import ToolResult, ToolSpec
 from dex_agents_cli_core.models.link import ModelLink
 from dex_agents_cli_core.session.agent_tools import AskUser, Subagent
-from dex_agents_cli_core.session.policy import is_named
+from dex_agents_cli_core.session.policy import is_denied
 from dex_agents_cli_core.session.session import Session
 from dex_agents_cli_core.session.speaker import Speaker
 from dex_agents_cli_core.tools.background import BackgroundJobs
@@ -64,7 +64,7 @@ class Toolbox:
             tool.spec.name: tool
             for tool in tools
             if switches.get(tool.spec.group, True)
-            and not (options.denied_tools and is_named(tool.spec.name, options.denied_tools))
+            and not (options.denied_tools and is_denied(tool.spec.name, options.denied_tools))
             and (options.only_tools is None or tool.spec.name in options.only_tools)
         }
 

@@ -11,6 +11,13 @@ from dex_agents_cli_core.messages import Record, Status, ToolResult, ToolSpec
 
 Arguments = dict[str, Any]
 
+_SHELLS = ("run_shell_command", "Bash", "execute")
+
+
+def restricted_as(tool: str) -> tuple[str, ...]:
+    """A rule against a shell must not be escaped through another tool that runs commands."""
+    return (tool, *_SHELLS) if tool in (*_SHELLS, "start_background_command") else (tool,)
+
 
 class ToolError(Exception):
     """The call cannot run or did not work. The model reads the message."""

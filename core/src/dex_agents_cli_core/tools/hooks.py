@@ -8,7 +8,7 @@ from dex_agents_cli_core.config.model import Config, Hook
 from dex_agents_cli_core.masking import mask, tool_environment
 from dex_agents_cli_core.messages import ToolResult
 from dex_agents_cli_core.processes import run_process
-from dex_agents_cli_core.tools.base import Arguments
+from dex_agents_cli_core.tools.base import Arguments, restricted_as
 from dex_agents_cli_core.tools.output import Capture
 from dex_agents_cli_core.tools.shell import describe_exit
 
@@ -42,9 +42,10 @@ async def turn_end(config: Config, session_id: str, status: str, text: str) -> s
 async def _run_hooks(
     moment: str, config: Config, session_id: str, details: dict[str, Any]
 ) -> AsyncIterator[tuple[bool, str]]:
-    tool = details.get("tool")
+    names = restricted_as(details["tool"]) if "tool" in details else ()
     for hook in config.hooks:
-        if hook.on == moment and (tool is None or hook.tools is None or tool in hook.tools):
+        is_for_it = not names or hook.tools is None or not hook.tools.isdisjoint(names)
+        if hook.on == moment and is_for_it:
             event = {"event": moment, "sessionId": session_id, "workspace": str(config.workspace)}
             yield await _run_hook(hook, config, json.dumps(_masked(event | details)) + "\n")
 

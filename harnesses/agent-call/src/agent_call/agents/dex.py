@@ -1,6 +1,7 @@
 """The dex-agents commands."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 
 import msgspec
 
@@ -32,6 +33,16 @@ def _tools(flag: str) -> Rule:
             draft.option(flag, name)
 
     return r.tools_named(SPELLINGS, r.each(pass_name), "{}__{}")
+
+
+def _allow(draft: Draft, rules: Sequence[str]) -> None:
+    others = []
+    for rule in rules:
+        if found := re.fullmatch(r"Bash\(([^*]+?)([: ]\*)?\)", rule):
+            draft.option("--allow-command", found[1] + (":*" if found[2] else ""))
+        else:
+            others.append(rule)
+    _tools("--allow-tool")(draft, others)
 
 
 def _pass_servers(draft: Draft, servers: Mapping[str, McpServer]) -> None:
@@ -79,7 +90,7 @@ RULES = {
     "systemPrompt": r.in_file("system.md", r.flag("--system-prompt-file")),
     "appendSystemPrompt": r.in_file("append.md", r.flag("--append-system-prompt-file")),
     "permissions.mode": r.flag("--permissions"),
-    "permissions.allowTools": _tools("--allow-tool"),
+    "permissions.allowTools": _allow,
     "permissions.denyTools": _tools("--deny-tool"),
     "context.files": r.each(r.flag("--file")),
     "context.dirs": r.each(r.flag("--add-dir")),
@@ -93,6 +104,7 @@ RULES = {
     "session.id": r.flag("--session-id"),
     "session.persist": r.switch("--no-persist"),
     "mcp.servers": r.without_sse(_pass_servers),
+    "plugins.dirs": r.approximated("only its skills are loaded", r.each(r.flag("--plugin-dir"))),
     "budgetUsd": r.flag("--max-cost"),
     "limits.maxTurns": r.flag("--max-turns"),
 }
