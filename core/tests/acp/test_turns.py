@@ -1,6 +1,7 @@
 import base64
 import io
 import json
+import shutil
 
 import PIL.Image
 import pytest
@@ -197,3 +198,17 @@ def test_the_editors_mcp_servers_get_literal_values_which_are_masked(new_editor,
             editor.new(mcp_servers=[schema.SseMcpServer(name="old", url=web.url, headers=[])])
         assert editor.leave() == 0
         machine.assert_no_processes()
+
+
+def test_a_replay_fetches_images_from_the_shared_store(new_editor, machine, provider, s3):
+    machine.env |= s3.environment
+    machine.configure(media={"store": f"s3://{s3.new_bucket()}", "endpoint": s3.endpoint})
+    PIL.Image.new("RGB", (4, 4)).save(picture := machine.home / "a.png")
+    provider.script("Black.")
+    session = machine.ask("Colour?", "--image", picture)["sessionId"]
+    shutil.rmtree(machine.agents_home / "media")
+
+    (editor := new_editor()).load(session)
+
+    shown = [chunk["content"].get("data") for chunk in editor.of("user_message_chunk")]
+    assert image(picture.read_bytes()).data in shown

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -13,6 +14,7 @@ from dex_agents_cli_core.acp.content import read_prompt
 from dex_agents_cli_core.acp.editor import Editor
 from dex_agents_cli_core.acp.transcript import Transcript
 from dex_agents_cli_core.errors import CommandError, UsageError
+from dex_agents_cli_core.media.store import has_image
 from dex_agents_cli_core.session import events as e
 from dex_agents_cli_core.session.agent import Agent
 from dex_agents_cli_core.session.runner import Runner, attached
@@ -55,6 +57,10 @@ class Thread:
             if not (more := await session.journal.read(session.id, len(entries))):
                 raise UsageError(f"Session {session.id} was deleted.")
             entries += more
+        # With the store out of reach, the replay only names them.
+        with suppress(CommandError):
+            for image in e.images_in(entries) if replay else ():
+                await has_image(image, self.agent.config)
         updates = self._transcript.replay(entries[: session.state.seq])
         for update in updates:
             # Without a replay, the editor must still know the calls that it will hear more of.

@@ -1,6 +1,5 @@
 """`sessions copy`: from this machine's journal to the shared one."""
 
-from collections.abc import Iterator
 from contextlib import aclosing
 
 from msgspec.structs import replace
@@ -9,7 +8,6 @@ from dex_agents_cli_core.cli.invocation import Invocation
 from dex_agents_cli_core.cli.printing import print_json, print_text, tell
 from dex_agents_cli_core.errors import CommandError, UsageError
 from dex_agents_cli_core.media.store import check_store, share_image
-from dex_agents_cli_core.messages import Image
 from dex_agents_cli_core.session import events as e
 from dex_agents_cli_core.session.agent import Agent
 from dex_agents_cli_core.session.environment import environment_of
@@ -60,7 +58,7 @@ async def _copy_one(agent: Agent, local: Journal, session: str) -> str:
             return "copied before, and changed here since"
         state = fold(entries)
         if not there:
-            for image in set(_images(entries)):
+            for image in e.images_in(entries):
                 await share_image(image, agent.config)
             await agent.journal.append(session, [*entries, *_joining_pool(agent, state)], 0)
         if not state.is_idle:
@@ -89,11 +87,3 @@ def _handing_over(session: str, state: State) -> list[e.Entry]:
     if state.open_turn:
         events += [*(abandoned(call, why) for call in state.open_calls), e.TurnEnded("stopped")]
     return list(map(draft, events))
-
-
-def _images(entries: list[e.Entry]) -> Iterator[Image]:
-    for entry in entries:
-        if isinstance(entry.event, e.UserMessage):
-            yield from entry.event.images
-        elif isinstance(entry.event, e.ToolFinished):
-            yield from entry.event.result.images

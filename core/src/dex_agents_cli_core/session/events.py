@@ -1,5 +1,6 @@
 """Everything that can happen in a session. These types are the journal's format."""
 
+from collections.abc import Iterable
 from typing import Any, Literal
 
 import msgspec
@@ -286,6 +287,16 @@ def unique_key(event: Event) -> str | None:
         case SessionStarted():
             return "session_started"
     return None
+
+
+def images_in(entries: Iterable[Entry]) -> set[Image]:
+    images: set[Image] = set()
+    for entry in entries:
+        if isinstance(entry.event, UserMessage):
+            images.update(entry.event.images)
+        elif isinstance(entry.event, ToolFinished):
+            images.update(entry.event.result.images)
+    return images
 
 
 def event_type(event: Event) -> str:
