@@ -20,6 +20,18 @@ def test_a_second_command_follows_and_takes_over_when_the_owner_dies(machine, pr
     assert provider.requests[-1].user_texts == ["first", "second"]
 
 
+def test_a_follower_gets_the_model_that_it_asks_for(machine, provider):
+    provider.always("Yes.")
+    owner = machine.spawn("--session-id", "s", "-m", "gpt-5.1", stdin=True)
+    owner.send("first\n")
+    wait_until(lambda: provider.requests, "the first turn")
+
+    machine.ask("second", "--resume", "s", "-m", "gpt-5-mini")
+    machine.ask("third", "--resume", "s")
+
+    assert [request.model for request in provider.requests] == ["gpt-5.1", "gpt-5-mini", "gpt-5.1"]
+
+
 def test_a_steer_joins_the_turn_and_a_queued_message_waits(
     machine, provider, target, from_elsewhere
 ):

@@ -111,11 +111,13 @@ class Agent:
         only_tools = own.only_tools if options.only_tools is None else options.only_tools
         if only_tools and own.only_tools is not None:
             only_tools = tuple(name for name in only_tools if name in own.only_tools)
+        # The later choice wins: a resume may name a model whose key is set.
+        is_resumed = turn.message_seq <= session.opened_seq and not self.is_worker
+        later, earlier = (own, options) if is_resumed else (options, own)
         return replace(
             options,
-            # A flag of this run, such as a model whose key is set, also holds for a resumed turn.
-            model=own.model or options.model,
-            reasoning_effort=own.reasoning_effort or options.reasoning_effort,
+            model=later.model or earlier.model,
+            reasoning_effort=later.reasoning_effort or earlier.reasoning_effort,
             system_prompt=options.system_prompt or own.system_prompt,
             append_system_prompt=options.append_system_prompt or own.append_system_prompt,
             only_tools=only_tools,
