@@ -2,6 +2,7 @@ import re
 
 from PIL import Image
 
+from dex_agents_cli_testing.provider import Call
 from dex_agents_cli_testing.waiting import wait_until
 
 
@@ -102,12 +103,69 @@ def test_undo_shows_the_change_asks_first_and_can_be_taken_back(machine, provide
     terminal.wait_for("› Change it", 2)
     assert notes.read_text() == "milk\n"
 
-    terminal.press("ctrl-u")
     terminal.submit("/redo")
     terminal.wait_for("▸ Cancel")
     terminal.press("down", "enter")
     terminal.wait_for("went back to before the undo")
     assert notes.read_text() == "tea\n"
+
+
+def test_undo_returns_the_words_and_keeps_a_commands_output_attached(provider, chat):
+    provider.script("One.", "Two.")
+    terminal = chat()
+    terminal.submit("!echo $((6 * 7))")
+    terminal.submit("go on")
+    idle(terminal, "One.")
+    terminal.submit("/undo")
+    terminal.wait_for("Go back to before “go on”?")
+    terminal.press("down", "enter")
+    terminal.wait_for("/redo reverses this")
+    terminal.submit(" now")
+    terminal.wait_for("Two.")
+    [sent] = provider.requests[1].user_texts
+    assert sent.startswith("go on now\n\n<user-ran>") and "42" in sent
+
+
+def test_an_attached_image_goes_with_ctrl_c_or_a_new_session(machine, provider, chat):
+    Image.new("RGB", (4, 4)).save(machine.home / "a.png")
+    provider.script("One.", "Two.")
+    terminal = chat()
+    terminal.submit("/image a.png")
+    terminal.wait_for("1 image")
+    terminal.press("ctrl-c")
+    terminal.wait_for("Nothing is attached now.")
+    terminal.submit("first")
+    idle(terminal, "One.")
+    terminal.submit("/image a.png\r/new\rsecond")
+    terminal.wait_for("Two.")
+    assert not any(request.images for request in provider.requests)
+
+
+def test_leaving_names_a_background_command_and_jobs_stops_it(provider, chat):
+    provider.script(Call("start_background_command", {"command": "sleep 300"}), "Started.")
+    first = chat("--permissions", "bypass")
+    first.submit("Go")
+    idle(first, "Started.")
+    first.press("ctrl-d")
+    assert first.wait() == 0
+    assert "Still running: sleep 300" in first.text
+
+    second = chat("--continue")
+    second.submit("/jobs")
+    second.wait_for("▸ None")
+    second.press("down", "enter")
+    second.wait_for("Stopped sleep 300")
+    second.submit("/jobs")
+    second.wait_for("No background command is running.")
+
+
+def test_what_a_hook_tells_the_model_is_shown(machine, provider, target, chat):
+    machine.configure(hooks={"after_tool": [{"command": "echo bad syntax; false"}]})
+    provider.script(target.read(machine.file("a")), "Done.")
+    terminal = chat()
+    terminal.submit("Go")
+    terminal.wait_for("Done.")
+    assert "bad syntax" in " ".join(terminal.text.split())
 
 
 def test_web_prints_a_link_to_this_session(machine, provider, chat, session_id):

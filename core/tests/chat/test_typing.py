@@ -35,6 +35,27 @@ def test_a_paste_is_one_message_that_can_be_edited(provider, chat):
     assert provider.requests[0].user_texts == ["one\ntwo\nthree\nfour\nfive"]
 
 
+def test_the_name_of_a_paste_is_never_sent_in_its_place(provider, chat):
+    provider.script("Got it.")
+    first = chat()
+    first.paste("a" * 6000)
+    first.press("backspace")
+    first.type("explain ")
+    first.paste("b" * 7000)
+    first.press("ctrl-w", "enter")
+    first.wait_for("Part of [paste 2: 7,000 characters] is gone")
+    first.type("characters]")
+    first.press("ctrl-c", "ctrl-d")
+    assert first.wait() == 0
+
+    second = chat()
+    second.press("up")
+    second.wait_for("bbbb")
+    second.press("enter")
+    second.wait_for("Got it.")
+    assert provider.requests[0].user_texts == ["explain " + "b" * 7000]
+
+
 def test_a_megabyte_paste_is_sent_whole_and_a_larger_one_is_kept(machine, provider, chat):
     machine.configure(limits={"context_tokens": 10_000_000})
     provider.context_window = 10_000_000
@@ -144,6 +165,32 @@ def test_up_takes_a_waiting_message_back_to_be_changed(machine, provider, chat):
     hold.release()
     terminal.wait_for("Second.")
     assert provider.requests[1].user_texts == ["Go", "delete it later"]
+
+
+def test_up_takes_a_message_back_while_an_approval_waits(provider, target, chat):
+    hold = Hold("start")
+    provider.script(Reply(calls=[target.shell("touch a")], hold=hold))
+    terminal = chat()
+    terminal.submit("Go")
+    terminal.wait_for("Ctrl-C stops")
+    terminal.type("afterwards\t")
+    terminal.wait_for("↳ next turn: afterwards")
+    hold.release()
+    terminal.wait_for("Approve? ›")
+    terminal.press("up")
+    terminal.wait_for("Tab answers; your draft is kept.")
+    assert "\n› afterwards" in terminal.screen
+    assert "↳" not in terminal.screen
+
+
+def test_a_mention_finds_hidden_files_and_those_just_made(machine, chat):
+    machine.file(".agents/steps.md")
+    terminal = chat()
+    terminal.type("@steps")
+    terminal.wait_for(".agents/steps.md")
+    machine.file("src/brandnew.py")
+    terminal.type(" @brandn")
+    terminal.wait_for("src/brandnew.py")
 
 
 def test_ctrl_c_stops_the_turn_and_a_second_one_exits(machine, provider, chat, session_id):

@@ -255,3 +255,10 @@ def test_a_rule_against_the_shell_also_holds_for_a_background_command(machine, p
     machine.ask("go", *bypass, code=3)
 
     assert not (machine.workspace / "made").exists()
+
+
+def test_a_rule_holds_under_another_harnesss_name_for_the_tool(machine, provider, target):
+    machine.configure(approval={"always": ["Write"]})
+    provider.script(target.write("a", "x"))
+    machine.ask("go", "--permissions", "bypass", "--deny-tool", "WebFetch", code=3)
+    assert "fetch_web_page" not in provider.requests[0].tools

@@ -4,8 +4,6 @@ import importlib
 import os
 from pathlib import Path
 
-from prompt_toolkit.history import InMemoryHistory
-
 from dex_agents_cli_core.chat.composer import Intent
 from dex_agents_cli_core.chat.history import InputHistory
 from dex_agents_cli_core.chat.lines import ACCENT, BOLD, DIM, WARN, Line, wrap
@@ -23,7 +21,7 @@ async def run_chat(
         from dex_agents_cli_core.chat.piped import run_piped
 
         return await run_piped(agent, session, "text", first_message)
-    screen = Screen(InputHistory() if agent.persists else InMemoryHistory())
+    screen = Screen(InputHistory(persists=agent.persists))
     screen.view = View(status_line(agent, session, next_config(agent, session), screen.width))
     screen.print(wrap(_banner(agent, is_folder_named), screen.width))
     if first_message:

@@ -22,6 +22,7 @@ from dex_agents_cli_core.session.agent import Agent
 from dex_agents_cli_core.session.runner import attached
 from dex_agents_cli_core.session.session import Session
 from dex_agents_cli_core.tasks import first_of
+from dex_agents_cli_core.text import one_line
 from dex_agents_cli_core.tools.arguments import counted
 
 STOP_PATIENCE_SECONDS = 2
@@ -57,6 +58,9 @@ class Chat(View):
         if line := self.commands.resume_line:
             is_open = not self.session.state.is_idle
             with suppress(OSError):
+                for job in self.commands.running_jobs.values():
+                    command = one_line(job.command, 60)
+                    print_text(f"\nStill running: {command} (/jobs stops it, after a resume)")
                 print_text("\n" + "The turn is not over. " * is_open + line)
 
     def advance(self) -> bool:
@@ -76,20 +80,25 @@ class Chat(View):
             "following": self._is_following,
             f"{waiting} waiting": waiting > 1,
             counted(images, "image"): images,
-            "Enter runs this in your shell": shell_command_in(self.composer.buffer.text)
-            and self.composer.is_drafting,
+            self._what_keys_do(): not self.composer.picker,
         }
-        if self.composer.is_turn_open and self.composer.buffer.text and not self.composer.ask:
-            notes["Enter steers, Tab queues"] = not self.composer.picker
-        elif self.composer.may_take_back and self.composer.is_drafting:
-            notes["↑ takes your message back"] = not self.composer.buffer.text
-        shown = tuple(note for note, applies in notes.items() if applies)
+        shown = tuple(note for note, applies in notes.items() if note and applies)
         return status_line(self.agent, self.session, self._config, self.screen.width, shown)
+
+    def _what_keys_do(self) -> str:
+        composer = self.composer
+        if not (text := composer.buffer.text):
+            return "↑ takes your message back" * composer.may_take_back
+        if composer.is_drafting and shell_command_in(text):
+            if self.commands.is_mid_turn:
+                return "! needs the turn to be over"
+            return "Enter runs this in your shell"
+        return "Enter steers, Tab queues" * (composer.is_turn_open and not composer.ask)
 
     def _enter(self, session: Session) -> None:
         self.session = self.commands.session = session
         self.commands.next_session = None
-        self.commands.shell.unsent.clear()
+        self.commands.detach_all()
         self._transcript = Transcript(session, self.screen, str(self.agent.config.workspace))
         self._asking = Asking(self._transcript, self.agent.origin.user)
         self._config = next_config(self.agent, session)
@@ -173,7 +182,8 @@ class Chat(View):
         elif kind in ("interrupt", "stop"):
             self.composer.wants_stop.clear()
             if kind == "interrupt":
-                self.composer.hint = "Ctrl-C again exits."
+                detached = self.session.state.is_idle and self.commands.detach_all()
+                self.composer.hint = "Nothing is attached now. " * detached + "Ctrl-C again exits."
             await self.session.stop(by=self.agent.origin.user)
         elif ask and (self.commands.command_in(text) or ("",))[0] not in self.commands.table:
             await self._answer(ask, text)
@@ -195,8 +205,7 @@ class Chat(View):
         seq = self._own_queued() or 0
         message = self.session.state.queue.get(seq)
         if message and await self.session.withdraw(seq, by=self.agent.origin.user):
-            self.commands.images[:0] = message.images
-            self.composer.give_back("/compact " * message.compact + message.text)
+            self.commands.give_back(message)
         else:
             self.composer.hint = "Too late: the agent has taken that message."
 

@@ -9,18 +9,16 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.document import Document
-from prompt_toolkit.history import History
 
-from dex_agents_cli_core.chat.history import LONGEST_ENTRY
+from dex_agents_cli_core.chat.history import InputHistory
 from dex_agents_cli_core.chat.lines import Line
 from dex_agents_cli_core.chat.menu import Menu, Option, matching
+from dex_agents_cli_core.chat.pastes import LONGEST_INLINE_PASTE
 from dex_agents_cli_core.session.conversation import Call
 
 QUIET_SECONDS = 0.4
 """How long a question is on the screen, with no key pressed, before keys go to it."""
-LONGEST_INLINE_PASTE = 5000
 
-_PASTE = re.compile(r"\[paste \d+: [\d,]+ characters\]")
 _DROPPED_IMAGE = re.compile(
     r"""(?:'/[^'\n]*|/(?:\\.|[^\s\\])*)\.(?:png|jpe?g|gif|webp)'? ?""", re.I
 )
@@ -50,7 +48,7 @@ class Picker(NamedTuple):
 
 
 class Composer:
-    def __init__(self, history: History) -> None:
+    def __init__(self, history: InputHistory) -> None:
         self.intents: asyncio.Queue[Intent] = asyncio.Queue()
         self.buffer = Buffer(history=history, on_text_changed=lambda _: self.refresh_menu())
         self.suggest: Callable[[str], Menu] = lambda _: Menu()
@@ -66,9 +64,11 @@ class Composer:
         self.wants_stop = asyncio.Event()
         """Reaches a command of the user's own, which the intents wait behind."""
         self.hint = ""
+        self.pastes = history.pastes
+        self.returned = ""
+        """The message that an undo gave back. A command typed on it replaces it."""
         self._last_key = 0.0
         self._draft = Document()
-        self._pastes: dict[str, str] = {}
 
     @property
     def is_drafting(self) -> bool:
@@ -102,34 +102,37 @@ class Composer:
                 text = f"/image {text}"
             elif not self.buffer.text.startswith(("/", "!")):
                 self.hint = "This sends only the path. /image PATH attaches the picture."
-        self.buffer.insert_text(self._collapsed(text.replace("\r\n", "\n").replace("\r", "\n")))
+        self.buffer.insert_text(self.pastes.collapsed(re.sub("\r\n?", "\n", text)))
 
     def submit(self, kind: Literal["send", "queue"] = "send") -> None:
-        text = _PASTE.sub(lambda found: self._pastes.get(found[0], found[0]), self.buffer.text)
+        if damaged := self.pastes.damaged_in(self.buffer.text):
+            self.hint = f"Part of {damaged} is gone. Restore it with Ctrl-_, or delete the rest."
+            return
+        text = self.pastes.expanded(self.buffer.text)
         if self.is_answering:
             self.intents.put_nowait(Intent("answer", text, self.ask))
             self.buffer.reset()
             self._leave_answer()
         elif text.strip():
             self.intents.put_nowait(Intent(kind, text))
-            self.discard(text)
+            self.discard()
         if self.ask:
             self.ask.is_set_aside = False
         self.menu = Menu()
 
-    def discard(self, text: str) -> None:
+    def discard(self) -> None:
         """Empty the line. Up brings the text back."""
-        history = self.buffer.history
-        text = text if len(text) <= LONGEST_ENTRY else ""
+        history, text = self.buffer.history, self.buffer.text
         if text.strip() and history.get_strings()[-1:] != [text]:
             history.append_string(text)
+        self.returned = ""
         self.buffer.reset()
         self.menu = Menu()
 
     def give_back(self, text: str) -> None:
         """Return text that was not sent to the draft, ahead of what was typed since."""
         self._leave_answer()
-        text = "\n".join(filter(None, (self._collapsed(text), self.buffer.text)))
+        text = "\n".join(filter(None, (self.pastes.collapsed(text), self.buffer.text)))
         self.buffer.document = Document(text)
         self.menu = Menu()
 
@@ -183,10 +186,3 @@ class Composer:
             text = "\n".join(filter(None, (self._draft.text, typed)))
             self.is_answering, self.menu = False, Menu()
             self.buffer.reset(Document(text) if typed else self._draft)
-
-    def _collapsed(self, text: str) -> str:
-        if len(text) <= LONGEST_INLINE_PASTE:
-            return text
-        name = f"[paste {len(self._pastes) + 1}: {len(text):,} characters]"
-        self._pastes[name] = text
-        return name

@@ -7,6 +7,7 @@ from contextlib import suppress
 import msgspec
 from prompt_toolkit.history import History
 
+from dex_agents_cli_core.chat.pastes import Pastes
 from dex_agents_cli_core.encoding import encode_json
 from dex_agents_cli_core.masking import mask
 from dex_agents_cli_core.paths import private_folder
@@ -18,17 +19,23 @@ KEPT_BYTES = 250_000
 class InputHistory(History):
     """A history that cannot be read or written is no reason to stop the chat."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, persists: bool) -> None:
         super().__init__()
-        self._path = private_folder() / "history.jsonl"
+        self.pastes = Pastes()
+        """This chat recalls a paste by its name, and a later one by its text."""
+        self._path = private_folder() / "history.jsonl" if persists else None
 
     def load_history_strings(self) -> Iterator[str]:
+        if not self._path:
+            return
         with suppress(OSError):
             for line in reversed(self._path.read_bytes().splitlines()):
                 with suppress(ValueError):
                     yield msgspec.json.decode(line, type=str)
 
     def store_string(self, string: str) -> None:
+        if not self._path or len(string := self.pastes.expanded(string)) > LONGEST_ENTRY:
+            return
         with suppress(OSError):
             with open(self._path, "ab", opener=lambda p, f: os.open(p, f, 0o600)) as file:
                 file.write(encode_json(mask(string)) + b"\n")

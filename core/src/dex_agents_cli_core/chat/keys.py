@@ -11,6 +11,8 @@ from dex_agents_cli_core.chat.composer import Composer, Intent
 from dex_agents_cli_core.chat.menu import Menu, Option
 
 EXIT_PATIENCE_SECONDS = 3
+LONGEST_EDITED = 100_000
+"""More than this would make the input line slow, so its pastes stay as names."""
 
 
 def leave_out_vi_keys() -> None:
@@ -60,6 +62,8 @@ def key_bindings(composer: Composer) -> KeyBindings:
 
     @keys.add("c-g", filter=Condition(lambda: composer.is_drafting))
     def edit_in_editor(_: KeyPressEvent) -> None:
+        if len(whole := composer.pastes.expanded(buffer.text)) <= LONGEST_EDITED:
+            buffer.document = Document(whole)
         buffer.tempfile_suffix = ".md"
         buffer.open_in_editor()
 
@@ -69,11 +73,22 @@ def key_bindings(composer: Composer) -> KeyBindings:
         is_up = event.key_sequence[0].key == Keys.Up
         if composer.menu.options:
             composer.menu.move(-1 if is_up else 1)
-        elif is_up and composer.may_take_back and composer.is_drafting and not buffer.text:
+        elif is_up and composer.may_take_back and not composer.picker and not buffer.text:
             composer.intents.put_nowait(Intent("take back"))
         elif composer.is_drafting:
             (buffer.auto_up if is_up else buffer.auto_down)()
             composer.menu = Menu()
+
+    @keys.add("backspace")
+    def backspace(event: KeyPressEvent) -> None:
+        paste = composer.pastes.name_ending(buffer.document.text_before_cursor)
+        buffer.delete_before_cursor(len(paste) or max(event.arg, 1))
+
+    @keys.add("/", filter=Condition(lambda: "" != composer.returned == buffer.text))
+    def command_after_undo(_: KeyPressEvent) -> None:
+        if buffer.document.is_cursor_at_the_end:
+            composer.discard()
+        buffer.insert_text("/")
 
     @keys.add("left")
     @keys.add("right")
@@ -108,7 +123,7 @@ def key_bindings(composer: Composer) -> KeyBindings:
             # The chat may be stuck in a slow command, and never get to the intent.
             asyncio.get_running_loop().call_later(EXIT_PATIENCE_SECONDS, event.app.exit)
         elif buffer.text and not composer.is_turn_open:
-            composer.discard(buffer.text)
+            composer.discard()
         else:
             composer.was_interrupted = True
             composer.interrupt("interrupt")
@@ -131,6 +146,10 @@ def key_bindings(composer: Composer) -> KeyBindings:
         event.app.invalidate()
         if text := await composer.choose("Earlier messages", [Option(text) for text in earlier]):
             buffer.document = Document(text)
+
+    @keys.add("c-r", filter=Condition(lambda: bool(composer.picker and composer.menu.options)))
+    def next_match(_: KeyPressEvent) -> None:
+        composer.menu.move(1)
 
     @keys.add(Keys.BracketedPaste)
     def paste(event: KeyPressEvent) -> None:

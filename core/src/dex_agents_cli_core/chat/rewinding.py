@@ -1,11 +1,12 @@
 """/undo, /redo, /rewind and /diff. Nothing changes before the user has seen what will."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from dex_agents_cli_core.chat.cards import diff_card
-from dex_agents_cli_core.chat.commands import Command, Commands
+from dex_agents_cli_core.chat.cards import OUTPUT_MARK, diff_card
+from dex_agents_cli_core.chat.commands import Command
 from dex_agents_cli_core.chat.lines import WARN
 from dex_agents_cli_core.chat.menu import Option
 from dex_agents_cli_core.chat.screen import Screen
@@ -22,12 +23,15 @@ from dex_agents_cli_core.session.undo.rewind import (
 )
 from dex_agents_cli_core.text import one_line
 
+if TYPE_CHECKING:
+    from dex_agents_cli_core.chat.terminal_commands import TerminalCommands
+
 _BOTH, _CONVERSATION, _FILES = "The files and the conversation", "The conversation", "The files"
 
 
 @dataclass
 class Rewinding:
-    commands: Commands
+    commands: "TerminalCommands"
     screen: Screen
 
     @property
@@ -85,9 +89,12 @@ class Rewinding:
         skipped = await apply_rewind(session, config, plan)
         self._name_kept(skipped, "These changed after the preview, so they stay")
         screen.say(f"{scope} went back to before {_name(point)}. /redo reverses this.")
-        if point.message and scope != _FILES and not point.message.compact:
-            screen.composer.give_back(point.message.text)
-            self.commands.images[:] = point.message.images
+        if scope == _FILES:
+            return
+        self.commands.detach_all()
+        if point.message and not point.message.compact:
+            self.commands.give_back(point.message)
+            screen.composer.returned = screen.composer.buffer.text
 
     def _name_kept(self, paths: list[str], why: str) -> None:
         if paths:
@@ -102,4 +109,5 @@ def _narrowed(plan: Plan, scope: str) -> e.RestoreStarted:
 def _name(point: Point) -> str:
     if point.message is None:
         return "the undo"
-    return "/compact" if point.message.compact else f"“{one_line(point.message.text, 60)}”"
+    text = point.message.text.partition(OUTPUT_MARK)[0]
+    return "/compact" if point.message.compact else f"“{one_line(text, 60)}”"

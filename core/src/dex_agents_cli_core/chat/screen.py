@@ -13,13 +13,13 @@ from operator import itemgetter
 from prompt_toolkit.application import Application
 from prompt_toolkit.filters import Condition
 from prompt_toolkit.formatted_text import StyleAndTextTuples
-from prompt_toolkit.history import History
 from prompt_toolkit.layout import ConditionalContainer, HSplit, Layout, VerticalAlign, Window
 from prompt_toolkit.layout.controls import BufferControl, FormattedTextControl
 from prompt_toolkit.layout.dimension import Dimension
 from prompt_toolkit.styles import Attrs, Style
 
 from dex_agents_cli_core.chat.composer import Composer
+from dex_agents_cli_core.chat.history import InputHistory
 from dex_agents_cli_core.chat.keys import key_bindings, leave_out_vi_keys
 from dex_agents_cli_core.chat.lines import (
     ACCENT,
@@ -63,7 +63,7 @@ class Screen(Application[None]):
     input: Keyboard
     output: Display
 
-    def __init__(self, history: History) -> None:
+    def __init__(self, history: InputHistory) -> None:
         self.composer, self.view = Composer(history), View()
         self.has_caught_up = asyncio.Event()
         """The prompt is drawn, with whatever was typed ahead of it."""

@@ -5,7 +5,6 @@ import heapq
 import os
 import re
 import subprocess
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import islice
@@ -20,7 +19,6 @@ from dex_agents_cli_core.tools.search import find_ripgrep
 
 MOST_OPTIONS = 50
 MOST_FILES = 100_000
-FRESH_SECONDS = 10
 
 _MENTION = re.compile(r"(?:^|\s)@(\S{0,200})$")
 
@@ -30,10 +28,15 @@ class Suggestions:
         self._commands, self._on_files_listed = commands, on_files_listed
         self._files: list[str] = []
         self._listing: asyncio.Task[None] | None = None
-        self._stale_at = 0.0
+        self._is_in_mention = False
 
     def __call__(self, before_cursor: str) -> Menu:
-        if mention := _MENTION.search(before_cursor[-250:]):
+        mention = _MENTION.search(before_cursor[-250:])
+        # Each mention lists the files anew, since the agent may just have made one.
+        if mention and not self._is_in_mention and (not self._listing or self._listing.done()):
+            self._listing = asyncio.create_task(self._list_files())
+        self._is_in_mention = mention is not None
+        if mention:
             return Menu(self._workspace_paths(mention[1]), len(mention[1]))
         if not before_cursor.startswith("/") or "\n" in before_cursor:
             return Menu()
@@ -55,9 +58,6 @@ class Suggestions:
     def _workspace_paths(self, typed: str) -> list[Option]:
         """What the folder holds, then the files anywhere whose path holds the text."""
         options = _entries(self._commands.agent.config.workspace, typed)
-        if time.monotonic() > self._stale_at:
-            self._stale_at = float("inf")
-            self._listing = asyncio.create_task(self._list_files())
         if typed and not typed.endswith("/"):
             wanted = typed.lower()
             found = (path for path in self._files if wanted in path.lower())
@@ -67,7 +67,6 @@ class Suggestions:
     async def _list_files(self) -> None:
         with suppress(OSError, CommandError):
             self._files = await in_background(lambda: _files(self._commands.agent.config.workspace))
-        self._stale_at = time.monotonic() + FRESH_SECONDS
         self._on_files_listed()
 
 
@@ -88,7 +87,7 @@ def _entries(root: Path, typed: str) -> list[Option]:
 
 
 def _files(workspace: Path) -> list[str]:
-    argv = [find_ripgrep(), "--no-config", "--no-messages", "--files"]
+    argv = [find_ripgrep(), "--no-config", "--no-messages", "--files", "--hidden", "--glob=!.git"]
     with subprocess.Popen(
         argv, cwd=workspace, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, errors="replace"
     ) as ripgrep:

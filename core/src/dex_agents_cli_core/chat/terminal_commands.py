@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from dex_agents_cli_core.chat.cards import OUTPUT_MARK
 from dex_agents_cli_core.chat.commands import Command, Commands
 from dex_agents_cli_core.chat.lines import ACCENT, DIM, Line, indent, marked, wrap
 from dex_agents_cli_core.chat.menu import Option
@@ -19,6 +20,7 @@ from dex_agents_cli_core.session.session import Session
 from dex_agents_cli_core.session.skills import find_skills
 from dex_agents_cli_core.tasks import in_background
 from dex_agents_cli_core.text import one_line
+from dex_agents_cli_core.tools.jobs import Job, all_jobs
 from dex_agents_cli_core.tools.sandbox import require_sandbox
 
 _MODES: dict[e.Mode, str] = {
@@ -37,8 +39,8 @@ _KEYS = {
     "Alt-Enter": "New line (also Ctrl-J, or \\ then Enter)",
     "Shift-Tab": "Switch between ask, read-only and edits",
     "Ctrl-G": "Write the message in your editor",
-    "↑ ↓ Ctrl-R": "Earlier messages",
-    "Ctrl-C": "Stop the turn (also Esc); twice, exit",
+    "↑ ↓ Ctrl-R": "Earlier messages; ↑ takes back one that waits",
+    "Ctrl-C": "Stop the turn (also Esc), or clear the draft; twice, exit",
     "Ctrl-D": "Exit",
 }
 
@@ -51,6 +53,7 @@ class TerminalCommands(Commands):
         self.web = Web(self, screen)
         self.shell = OwnShell(screen)
         self.table |= Rewinding(self, screen).table | {
+            "/jobs": Command(self.jobs, "List or stop the background commands"),
             "/permissions": Command(self.permissions, "Choose what runs unasked", "[MODE]"),
             "/web": Command(self.web.open, "Open this session in the browser"),
             "/new": Command(self.new, "Start a new session"),
@@ -85,6 +88,20 @@ class TerminalCommands(Commands):
         else:
             await super().take(line + "".join(self.shell.unsent), steer=steer)
             self.shell.unsent.clear()
+
+    def give_back(self, message: e.UserMessage) -> None:
+        """Return a message to the draft, with what was attached to it."""
+        text, *outputs = message.text.split(OUTPUT_MARK)
+        self.shell.unsent[:0] = (OUTPUT_MARK + output for output in outputs)
+        self.images[:0] = message.images
+        self.screen.composer.give_back("/compact " * message.compact + text)
+
+    def detach_all(self) -> bool:
+        """Forget the images and outputs that wait for the next message. False if there are none."""
+        had_any = bool(self.images or self.shell.unsent)
+        self.images.clear()
+        self.shell.unsent.clear()
+        return had_any
 
     async def add_skills(self) -> None:
         """Each becomes a command, unless the name is taken. A turn warns of broken ones."""
@@ -137,6 +154,20 @@ class TerminalCommands(Commands):
         self.agent.mode = _NEXT_MODE.get(self.agent.mode, "ask")
         self.session.wake()
 
+    @property
+    def running_jobs(self) -> dict[str, Job]:
+        return {job.id: job for job in all_jobs(self.session.id) if job.running()}
+
+    async def jobs(self, _: str) -> None:
+        if not (jobs := self.running_jobs):
+            self.say("No background command is running.")
+            return
+        options = [Option(job.id, job.id, one_line(job.command, 200)) for job in jobs.values()]
+        options.insert(0, Option("", label="None"))
+        if chosen := await self.screen.choose("Stop a background command", options):
+            await jobs[chosen].stop()
+            self.say(f"Stopped {one_line(jobs[chosen].command, 200)}")
+
     async def new(self, _: str) -> None:
         self.require_idle("/new")
         self.next_session = self.agent.new_session()
@@ -157,11 +188,16 @@ class TerminalCommands(Commands):
         if not self.session.is_stored:
             raise UsageError("There is nothing to fork yet.")
         self.next_session = await fork(self.agent, self.session.id)
+        self.say("From here on you are in a copy. Both work on the same files.")
+
+    @property
+    def is_mid_turn(self) -> bool:
+        state = self.session.state
+        return bool(self.session.ownership) and not state.is_idle and not state.is_parked
 
     def require_idle(self, name: str) -> None:
         """Leaving a turn that runs here would cut off its tools."""
-        state = self.session.state
-        if self.session.ownership and not state.is_idle and not state.is_parked:
+        if self.is_mid_turn:
             raise UsageError(f"{name} needs the turn to be over. Wait, or stop it with Ctrl-C.")
 
     async def _change(self, title: str, current: str, notes: dict[str, str]) -> str:

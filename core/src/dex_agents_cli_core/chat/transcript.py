@@ -30,6 +30,7 @@ from dex_agents_cli_core.session.agent_tools import AskUser
 from dex_agents_cli_core.session.conversation import Call
 from dex_agents_cli_core.session.describe import result_words
 from dex_agents_cli_core.session.session import Session
+from dex_agents_cli_core.text import one_line
 
 LONG_TURN_SECONDS = 10
 UNASKED_DIFF_LINES = 20
@@ -77,7 +78,7 @@ class Transcript:
                 lines += self._nested(call, tail.lines(self.width_for(call)))
         if (turn := state.open_turn) and not state.is_parked:
             spinner = _SPINNER[int(time.time() * 10) % len(_SPINNER)]
-            note = f" {duration(self._elapsed(time.time()))} · Ctrl-C stops"
+            note = f" {duration(self._shown_seconds())} · Ctrl-C stops"
             lines += [[], cut([(ACCENT, f"{spinner} {self._verb()}"), (DIM, note)], width)]
         queued = list(state.queue.values()) if turn or not self.session.ownership else []
         for message in queued[:SHOWN_QUEUED]:
@@ -161,6 +162,8 @@ class Transcript:
                 self._note(f"Summarized {whose} conversation so far, to make room.")
             case e.Reminder(source="instructions") if event.path:
                 self._note(f"Following the instructions in {event.path}")
+            case e.Reminder(source="hook"):
+                self._note(one_line(event.text, 300))
             case e.Rewound() if not self.session.ownership:
                 self._note("The other command took the conversation back to an earlier turn.")
             case e.TurnEnded():
@@ -191,7 +194,8 @@ class Transcript:
             words = call.answer.text[:300]
         elif call.decision and not call.decision.approved:
             words = ": ".join(filter(None, ("rejected", call.decision.reason[:300])))
-        if call.started and at - call.started_at >= 1 and not call.question:
+        is_timed = call.started and not call.question and not self._began_before_a_crash(call)
+        if is_timed and result.status != "outcome_unknown" and at - call.started_at >= 1:
             words += f" · {duration(at - call.started_at)}"
         if self.last_call != call.ref:
             words = f"{short_title(call, self.workspace)}: {words}"
@@ -222,11 +226,22 @@ class Transcript:
             self.screen.bell()
 
     def _verb(self) -> str:
-        state = self.session.state
-        if state.stop_requested:
+        if self.session.state.stop_requested:
             return "Stopping"
-        running = [call for call in state.open_calls if call.started]
-        return f"Running {running[0].request.name}" if running else self._doing or "Working"
+        call = self._running_call()
+        return f"Running {call.request.name}" if call else self._doing or "Working"
+
+    def _running_call(self) -> Call | None:
+        return next((call for call in self.session.state.open_calls if call.started), None)
+
+    def _began_before_a_crash(self, call: Call) -> bool:
+        return bool(self.session.ownership) and call.started_at < self._joined_at
+
+    def _shown_seconds(self) -> float:
+        """Those of the call that the line names, or else of the turn."""
+        if (call := self._running_call()) and not self._began_before_a_crash(call):
+            return time.time() - call.started_at
+        return self._elapsed(time.time())
 
     def _elapsed(self, now: float) -> float:
         """A resumed turn may have begun days ago."""

@@ -53,7 +53,11 @@ async def search(invocation: Invocation, journal: Journal, *words: str) -> None:
     found = await journal.summaries(environment, containing=text)
     statuses = await shown_statuses(journal, found)
     if invocation.arguments.output == "text":
-        _print_table(found, statuses, everywhere)
+        if found:
+            _print_table(found, statuses, everywhere)
+        else:
+            none = "No session mentions that" if text else "No sessions"
+            tell(f"{none}." if everywhere else f"{none} here. --all looks in every environment.")
         return
     objects = list(map(_as_object, found, statuses))
     for value in [objects] if invocation.arguments.output == "json" else objects:
@@ -61,11 +65,6 @@ async def search(invocation: Invocation, journal: Journal, *words: str) -> None:
 
 
 def _print_table(found: list[Summary], statuses: list[str], everywhere: bool) -> None:
-    if not found:
-        tell(
-            "No sessions." if everywhere else "No sessions here. --all looks in every environment."
-        )
-        return
     width = max(len(summary.id) for summary in found)
     room = max(len("WORKSPACE"), *(len(summary.workspace) for summary in found))
 

@@ -8,7 +8,7 @@ from dex_agents_cli_core.text import one_line
 
 _TELLING_ARGUMENTS = (
     *("command", "pattern", "path", "file_path", "url", "selector"),
-    *("question", "description", "query", "name"),
+    *("question", "description", "query", "name", "id"),
 )
 
 
@@ -19,9 +19,17 @@ def call_subject(call: ToolCall, width: int = 100) -> str:
         for name in _TELLING_ARGUMENTS:
             if isinstance(value := arguments.get(name), str):
                 return one_line(value, width)
+        if isinstance(todos := arguments.get("todos"), list):
+            return one_line(" ".join(map(_checklist_item, todos[:20])), width)
         if not arguments:
             return ""
     return one_line(call.arguments, width)
+
+
+def _checklist_item(todo: object) -> str:
+    fields = todo if isinstance(todo, dict) else {}
+    mark = {"completed": "x", "in_progress": ">"}.get(str(fields.get("status")), " ")
+    return f"[{mark}] {fields.get('content', '')}"
 
 
 def call_title(call: ToolCall, width: int = 100) -> str:

@@ -71,7 +71,8 @@ class Requester:
                     raise
                 wait = _wait_before(retries, error)
                 progress = f"retry {retries} of {self.limits.model_retries} in {wait:.1f} s"
-                self.session.publish(Live("retry", mask(f"{error}; {progress}"), self.thread))
+                cause = str(error).rstrip(".")
+                self.session.publish(Live("retry", mask(f"{cause}; {progress}"), self.thread))
             await asyncio.sleep(wait)
         raise AssertionError
 

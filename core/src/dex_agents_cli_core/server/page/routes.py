@@ -118,9 +118,10 @@ async def send(request: Request, viewer: Viewer) -> Response:
 
 async def withdraw(request: Request, viewer: Viewer) -> Response:
     given = await body_of(request, Withdrawal)
-    if not await viewer.session.withdraw(given.message, by=request.state.user.name):
+    message = viewer.session.state.queue.get(given.message)
+    if not message or not await viewer.session.withdraw(given.message, by=request.state.user.name):
         raise HTTPException(409, "Too late: that message no longer waits.")
-    return reply({})
+    return reply({"text": message.text, "images": message.images})
 
 
 async def decide(request: Request, viewer: Viewer) -> Response:

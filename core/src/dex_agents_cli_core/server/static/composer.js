@@ -96,5 +96,11 @@ export function composer({ id, send, stop }) {
     halt.disabled = head.isStopping && head.isAttended;
     submit.textContent = head.isIdle ? "Send" : "Queue";
   }
-  return { element: form, show };
+
+  function giveBack(words) {
+    text.value = [words, text.value].filter(Boolean).join("\n");
+    unsent.set(id, text.value);
+    text.focus();
+  }
+  return { element: form, show, giveBack, attach };
 }

@@ -8,12 +8,15 @@ import { dotted, duration, usage, when } from "./format.js";
 const node = (tree) =>
   typeof tree === "string" ? tree : h(tree[0], tree[1], tree.slice(2).map(node));
 
+export async function imageBlob(image, session) {
+  const query = new URLSearchParams({ sha256: image.sha256, type: image.mediaType, size: image.size });
+  return (await request(`${session.path}/image?${query}`)).blob();
+}
+
 function picture(image, session) {
   const name = image.name || "Image";
   const link = h("a", { class: "picture", target: "_blank" }, name);
-  const query = new URLSearchParams({ sha256: image.sha256, type: image.mediaType, size: image.size });
-  request(`${session.path}/image?${query}`)
-    .then((response) => response.blob())
+  imageBlob(image, session)
     .then((blob) => {
       link.href = session.keep(blob);
       link.replaceChildren(h("img", { src: link.href, alt: name }));

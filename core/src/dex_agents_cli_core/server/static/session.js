@@ -5,7 +5,7 @@ import { composer } from "./composer.js";
 import { editSettings, showDetails } from "./dialogs.js";
 import { fill, h, problemLine, submitting } from "./dom.js";
 import { badge, dotted, folderName, usage } from "./format.js";
-import { drawItem, reply } from "./items.js";
+import { drawItem, imageBlob, reply } from "./items.js";
 
 // While the page follows the end of a long run, it lets go of items beyond this many.
 const MOST_KEPT = 600;
@@ -97,6 +97,16 @@ export function sessionView(id, { me, back }) {
     card?.querySelector("summary").focus();
   }
 
+  async function withdraw(message, event) {
+    // A double click's second half would land on the row that has moved under the pointer.
+    if (event.detail > 1) return;
+    const { text, images } = await session.post("withdrawal", { message });
+    writing.giveBack(text);
+    for (const image of images) {
+      writing.attach([new File([await imageBlob(image, session)], image.name || "Image")]);
+    }
+  }
+
   function drawHead() {
     const { origin, queue } = head;
     fill(heading,
@@ -108,7 +118,7 @@ export function sessionView(id, { me, back }) {
       head.warning && h("p", { class: "banner warn" }, head.warning),
       queue.map(({ message, steer, text }) => h("div", { class: "row" },
         h("p", { class: "queued grow" }, h("span", { class: "badge" }, steer ? "Steering" : "Queued"), " ", text),
-        me.mayOperate && h("button", { class: "quiet", onclick: submitting(problem, () => session.post("withdrawal", { message })) }, "Withdraw"))),
+        me.mayOperate && h("button", { class: "quiet", onclick: submitting(problem, (event) => withdraw(message, event)) }, "Withdraw"))),
       !head.isAttended && h("div", { class: `banner unattended ${head.isIdle ? "" : "warn"}` },
         h("span", { class: "grow" }, "No agent is running this session. Continue it with ", h("code", {}, head.resume)),
         h("button", { class: "quiet", onclick: copy }, "Copy")));

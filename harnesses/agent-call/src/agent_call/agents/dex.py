@@ -11,18 +11,10 @@ from agent_call.plan import Adapter, Draft, Rule
 from agent_call.spec import McpServer
 from dex_agents_cli_core.conversation_format import conversation_from_entries
 from dex_agents_cli_core.messages import Usage
+from dex_agents_cli_core.tools.base import SPELLINGS
 
-# Each of Claude Code's names, with what the six commands call that tool.
-SPELLINGS = {
-    "Read": ["Read", "read_file"],
-    "LS": ["list_directory", "ls"],
-    "Glob": ["Glob", "glob", "list_directory"],
-    "Grep": ["Grep", "grep", "search_files"],
-    "Write": ["Write", "write_file"],
-    "Edit": ["Edit", "edit_file"],
-    "Bash": ["Bash", "execute", "run_shell_command"],
-    "WebFetch": ["WebFetch", "fetch_web_page"],
-}
+# Most of the commands have no glob tool, and list folders instead.
+_SPELLINGS = SPELLINGS | {"Glob": (*SPELLINGS["Glob"], "list_directory")}
 
 
 def _tools(flag: str) -> Rule:
@@ -32,7 +24,7 @@ def _tools(flag: str) -> Rule:
         else:
             draft.option(flag, name)
 
-    return r.tools_named(SPELLINGS, r.each(pass_name), "{}__{}")
+    return r.tools_named(_SPELLINGS, r.each(pass_name), "{}__{}")
 
 
 def _allow(draft: Draft, rules: Sequence[str]) -> None:
