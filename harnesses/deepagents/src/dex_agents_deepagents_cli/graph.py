@@ -13,12 +13,14 @@ from langsmith import tracing_context
 from dex_agents_cli_core.harness import per_process
 from dex_agents_deepagents_cli.models import make_model
 
-# The session compacts, pairs calls with results, runs subagents and offers write_todos.
+# The session compacts, pairs calls with results, runs subagents, offers write_todos and reports a
+# refusal with its text.
 _DONE_BY_THE_SESSION = (
     "SummarizationMiddleware",
     "PatchToolCallsMiddleware",
     "SubAgentMiddleware",
     "TodoListMiddleware",
+    "ModelRefusalMiddleware",
 )
 
 
