@@ -130,3 +130,9 @@ def test_the_tail_counts_what_it_leaves_out_and_shows_a_bar_once():
 @pytest.mark.parametrize("symbol", ["🇫🇷", "👍🏽", "漢"])
 def test_a_symbol_of_several_characters_is_two_cells_wide(symbol):
     assert cells(symbol) == 2
+
+
+def test_marks_in_unquoted_code_stay():
+    text = "Use __init__.py, 2*3*4 and 2**3**4, **not** *this* or __all of that__"
+    lines = MarkdownStream("").finish(100, text)
+    assert plain(lines[0]) == "Use __init__.py, 2*3*4 and 2**3**4, not this or all of that"

@@ -109,8 +109,13 @@ def test_each_kind_of_content(bridge, fake):
     ]
     fake.tool("mixed", lambda _: {"content": content})
     fake.tool("data", lambda _: {"content": [], "structuredContent": {"n": "é"}, "isError": True})
+    for name, text in {"counts": "Found 2", "lists": "alpha, beta"}.items():
+        told = {"content": [{"type": "text", "text": text}]}
+        fake.tool(name, lambda _, told=told: told | {"structuredContent": {"n": ["alpha", "beta"]}})
     bridge.open(mcp_servers={"s": fake.over_http})
 
+    assert bridge.call("s__counts").text == 'Found 2\n{"n": ["alpha", "beta"]}'
+    assert bridge.call("s__lists").text == "alpha, beta"
     result = bridge.call("s__mixed")
     assert [media_file(image.sha256).read_bytes() for image in result.images] == [png.getvalue()]
     assert result.text.count("[Left out") == 2

@@ -39,8 +39,15 @@ def test_a_page_reads_as_markdown(caller, site):
         ("<nav hidden role=navigation><nav>a</nav></nav>b", "b"),
         ("<p>x" * 3000, "\n\n".join("x" * 3000)),
         ("", ""),
+        ("10<sup>6</sup> H<sub>2</sub>O", "10<sup>6</sup> H<sub>2</sub>O"),
+        ("<details><summary>More</summary>inside</details>", "More\n\ninside"),
+        ("<pre><div>one</div><div>  two</div></pre>", "```\none\n  two\n```"),
+        (
+            "<table><tr><th>A<th>B<tr><td rowspan=2>a<td>1|2<tr><td>3</table>",
+            "| A | B |\n| --- | --- |\n| a | 1\\|2 |\n|  | 3 |",
+        ),
     ],
-    ids=range(8),
+    ids=range(12),
 )
 def test_untidy_html(html, expected):
     assert to_markdown(html, "http://a.test/") == expected

@@ -26,6 +26,7 @@ from dex_agents_cli_core.chat.lines import (
     plain,
     wrap,
 )
+from dex_agents_cli_core.literal_marks import keep_literal_marks
 
 NARROWEST_COLUMN = 10
 LONGEST_HIGHLIGHTED_LINE = 1000
@@ -51,7 +52,7 @@ _TOKEN_STYLES = (
 @cache
 def _parser(*without: str) -> MarkdownIt:
     # HTML and link definitions would vanish from the text, so they stay as they were written.
-    return MarkdownIt("js-default").disable(["reference", *without])
+    return MarkdownIt("js-default").use(keep_literal_marks).disable(["reference", *without])
 
 
 def parse(text: str) -> list[Node]:

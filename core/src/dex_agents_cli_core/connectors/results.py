@@ -2,6 +2,8 @@
 
 import base64
 import json
+from collections.abc import Iterator
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from dex_agents_cli_core.config.model import Config
@@ -13,6 +15,7 @@ if TYPE_CHECKING:
     from mcp_types import CallToolResult
 
 MOST_IMAGES = 20
+MOST_COMPARED = 200
 CHECK_FIRST = "The outcome is unknown: it may have taken effect. Check before you repeat it."
 
 _OUTCOMES: dict[str, Status] = {"rejected": "failed", "unknown": "outcome_unknown"}
@@ -47,8 +50,9 @@ async def tool_result(result: "CallToolResult", name: str, config: Config) -> To
             parts.append(f"{block.resource.uri}:\n{block.resource.text}")
         else:
             await add_binary(block.resource.blob, block.resource.mime_type)
-    if result.structured_content is not None and not any(parts):
-        parts.append(json.dumps(result.structured_content, ensure_ascii=False))
+    data = result.structured_content
+    if data is not None and not (any(parts) and _is_told_by("\n".join(parts), data)):
+        parts.append(json.dumps(data, ensure_ascii=False))
     meta = result.meta or {}
     status = stated_status(meta) or ("failed" if result.is_error else "succeeded")
     if isinstance(cut := meta.get(contract.TRUNCATED_BYTES), int) and cut:
@@ -58,3 +62,24 @@ async def tool_result(result: "CallToolResult", name: str, config: Config) -> To
     text = "\n".join(parts) or ("" if images else "The tool returned nothing.")
     is_replay = status == "succeeded" and meta.get(contract.REPLAYED)
     return ToolResult(text, status, tuple(images), "already done" if is_replay else "")
+
+
+def _is_told_by(text: str, data: object) -> bool:
+    """Most servers repeat their structured content as text, in some form."""
+    return all(
+        str(value) in text
+        or json.dumps(value) in text
+        or json.dumps(value, ensure_ascii=False) in text
+        for value in islice(_values(data), MOST_COMPARED)
+    )
+
+
+def _values(data: object) -> Iterator[object]:
+    pending = [data]
+    while pending:
+        if isinstance(value := pending.pop(), dict):
+            pending += value.values()
+        elif isinstance(value, list):
+            pending += value
+        elif value is not None:
+            yield value

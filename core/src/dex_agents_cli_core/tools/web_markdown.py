@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import urljoin
 
+from bs4 import BeautifulSoup
 from markdownify import MarkdownConverter
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
@@ -13,6 +14,7 @@ DEEPEST = 512
 # Well past what the model gets, so that converting stops early on a huge page.
 ENOUGH_CHARACTERS = 150_000
 MOST_CHARACTERS = 2_000_000
+MOST_FILLED_CELLS = 20_000
 CLUTTER = (
     "script, style, template, svg, canvas, iframe, object, select, nav, dialog:not([open]), "
     "body > footer, [hidden]:not([hidden=until-found]), [aria-hidden=true], [role=navigation], "
@@ -37,6 +39,39 @@ class _Converter(MarkdownConverter):
         item = re.sub(r"\n(?=.)", "\n" + " " * len(bullet), text.strip())
         return f"{bullet}{item}\n" if item else ""
 
+    def convert_summary(self, el: Any, text: str, parent_tags: Any) -> str:
+        return f"\n\n{text.strip()}\n\n"
+
+    def convert_td(self, el: Any, text: str, parent_tags: Any) -> str:
+        cell = text.strip().replace("\n", " ").replace("|", "\\|")
+        return f" {cell}" + " |" * _span(el.get("colspan"))
+
+    convert_th = convert_td
+
+
+def _span(attribute: str | None) -> int:
+    return max(int(attribute), 1) if attribute and re.fullmatch("[0-9]{1,3}", attribute) else 1
+
+
+def _fill_under_tall_cells(page: Any) -> None:
+    """Markdown has no rowspan, so the rows below get an empty cell that keeps their columns."""
+    room = MOST_FILLED_CELLS
+    groups = {id(cell.parent.parent): cell.parent.parent for cell in page.find_all(rowspan=True)}
+    for group in filter(None, groups.values()):
+        covered: dict[int, set[int]] = {}
+        for number, row in enumerate(group.find_all("tr", recursive=False)):
+            column = 0
+            for cell in row.find_all(("td", "th"), recursive=False):
+                while column in covered.get(number, ()):
+                    cell.insert_before(page.new_tag("td"))
+                    column += 1
+                width, below = _span(cell.get("colspan")), _span(cell.get("rowspan")) - 1
+                if (room := room - width * below) < 0:
+                    return
+                for later in range(number + 1, number + 1 + below):
+                    covered.setdefault(later, set()).update(range(column, column + width))
+                column += width
+
 
 def to_markdown(html: str, url: str) -> str:
     page = LexborHTMLParser(html)
@@ -53,14 +88,23 @@ def to_markdown(html: str, url: str) -> str:
     mains = body.css("main, [role=main]")
     content = mains[0] if len(mains) == 1 and mains[0].text(strip=True) else body
     is_cut = _prepare(content, url)
+    for line in reversed(content.css("pre div")):
+        # The converter would strip a block's indentation, and set blank lines around it.
+        if not line.text().endswith("\n"):
+            line.insert_child("\n")
+        line.unwrap()
     converter = _Converter(
         heading_style="ATX",
         escape_underscores=False,
         escape_asterisks=False,
         table_infer_header=True,
+        sup_symbol="<sup>",
+        sub_symbol="<sub>",
         code_language_callback=_language,
     )
-    text = converter.convert(content.html or "") + "\n[The page goes on.]" * is_cut
+    soup = BeautifulSoup(content.html or "", "html.parser")
+    _fill_under_tall_cells(soup)
+    text = converter.convert_soup(soup) + "\n[The page goes on.]" * is_cut
     return (heading + text).strip()[:MOST_CHARACTERS]
 
 

@@ -9,13 +9,14 @@ from typing import Any
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
+from dex_agents_cli_core.literal_marks import keep_literal_marks
 from dex_agents_cli_core.text import printable
 
 LONGEST_MARKDOWN = 100_000
 DEEPEST = 40
 
 _parser = MarkdownIt("commonmark", {"html": False, "breaks": True})
-_parser.enable(["table", "strikethrough"])
+_parser.enable(["table", "strikethrough"]).use(keep_literal_marks)
 
 
 def markdown_tree(text: str) -> list[Any]:
