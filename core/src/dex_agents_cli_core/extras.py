@@ -24,6 +24,9 @@ def install_command(*packages: str) -> str:
     import shutil
     from importlib.util import find_spec
 
+    if Path(sys.prefix, "uv-receipt.toml").exists():
+        # The next `uv tool install` would remove what was added in any other way.
+        return "uv tool install, as before, with " + shlex.join(f"--with={p}" for p in packages)
     if find_spec("pip"):
         return shlex.join([sys.executable, "-m", "pip", "install", *packages])
     beside_clone = shutil.which(Path(sys.prefix).with_name(".uv") / "bin" / "uv")

@@ -125,3 +125,5 @@ class ToolSpec(Record, frozen=True):
     """The framework's own tool, run by `Harness.run_native`."""
     subject: str | None = None
     """The argument that holds the call's path, command or URL."""
+    aliases: tuple[str, ...] = ()
+    """Other names by which a rule may know it."""

@@ -42,9 +42,9 @@ def test_the_name_of_a_paste_is_never_sent_in_its_place(provider, chat):
     first.press("backspace")
     first.type("explain ")
     first.paste("b" * 7000)
-    first.press("ctrl-w", "enter")
+    first.press("left", "delete", "enter")
     first.wait_for("Part of [paste 2: 7,000 characters] is gone")
-    first.type("characters]")
+    first.type("]")
     first.press("ctrl-c", "ctrl-d")
     assert first.wait() == 0
 
@@ -54,6 +54,16 @@ def test_the_name_of_a_paste_is_never_sent_in_its_place(provider, chat):
     second.press("enter")
     second.wait_for("Got it.")
     assert provider.requests[0].user_texts == ["explain " + "b" * 7000]
+
+
+def test_a_paste_that_shows_only_its_name_is_never_a_command(machine, provider, chat):
+    provider.script("Got it.")
+    terminal = chat()
+    terminal.paste(text := "!touch ran; # " + "x" * 6000)
+    terminal.press("enter")
+    terminal.wait_for("Got it.")
+    assert provider.requests[0].user_texts[0].strip() == text
+    assert not (machine.workspace / "ran").exists()
 
 
 def test_a_megabyte_paste_is_sent_whole_and_a_larger_one_is_kept(machine, provider, chat):

@@ -1,6 +1,8 @@
 import socket
 
+from dex_agents_cli_testing.machine import free_port
 from dex_agents_cli_testing.provider import Failure
+from dex_agents_cli_testing.services import S3
 
 
 def findings(machine, code, **env):
@@ -35,3 +37,19 @@ def test_a_model_that_the_provider_lacks_is_a_problem(machine, provider):
     status, text = findings(machine, 1)["model"]
 
     assert status == "problem" and "The model does not exist" in text
+
+
+def test_services_are_tried_only_where_they_are_configured(machine, provider):
+    provider.always("OK")
+    assert not findings(machine, 0).keys() & {"mcp", "media", "temporal"}
+    closed = f"127.0.0.1:{free_port()}"
+    machine.configure(
+        mcp_servers={"gone": {"command": "/no/such/program"}},
+        media={"store": "s3://bucket", "endpoint": f"http://{closed}"},
+        dex={"server": f"postgresql://{closed}/db", "temporal": closed},
+    )
+
+    found = findings(machine, 1, AWS_MAX_ATTEMPTS="1", **S3.environment)
+
+    assert [found[name][0] for name in ("mcp", "media", "temporal")] == ["warning"] * 3
+    assert "/no/such/program" in found["mcp"][1] and closed in found["temporal"][1]

@@ -77,6 +77,23 @@ def test_an_image_that_cannot_be_stored_is_not_sent(s3, bucket, machine, provide
     assert not provider.requests
 
 
+def test_commands_get_neither_the_stores_nor_the_collectors_secret(machine, provider, target):
+    store_in(machine, "bucket", f"http://127.0.0.1:{free_port()}")
+    machine.env["OTEL_EXPORTER_OTLP_HEADERS"] = "authorization=collector-secret"
+    provider.script(target.shell("env"), "Seen.")
+
+    machine.ask("Go.", "--permissions", "bypass")
+
+    shown = provider.requests[-1].results[0].text
+    assert "PATH=" in shown
+    assert "AWS_SECRET_ACCESS_KEY" not in shown and "collector-secret" not in shown
+
+
+def test_a_pool_is_sent_no_image_that_it_could_not_read(team, machine, picture):
+    run = machine.run("-p", "Colour?", "--image", picture, "--detach").expect(2)
+    assert "media.store" in run.stderr
+
+
 def test_a_missing_s3_library_stops_the_command_at_once(machine, without):
     store_in(machine, "bucket", f"http://127.0.0.1:{free_port()}")
     assert "boto3" in machine.run("-p", "Hello.", env=without("boto3")).expect(2).stderr
@@ -106,8 +123,9 @@ def test_an_unfinished_turn_goes_on_only_in_the_copy(postgres_address, machine, 
     machine.run("sessions", "approve", session).expect()
     machine.configure(dex={"server": postgres_address})
 
-    machine.run("sessions", "copy", session).expect()
+    machine.run("sessions", "copy", session[-6:]).expect()
 
+    assert machine.run("sessions", "copy").expect().stdout == f"{session}: copied before\n"
     machine.run("--resume", session).expect()
     machine.configure(dex=None)
     machine.run("--resume", session).expect()

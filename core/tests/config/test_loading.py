@@ -88,7 +88,9 @@ def test_every_field_reaches_the_configuration(load, config_file, own_home):
         limits=Limits(7, 100_000, 0, 1.5),
         otel_endpoint="http://collector:4318",
         otel_content=True,
-        secret_variables=frozenset({"DOCS_TOKEN"}),
+        secret_variables=frozenset(
+            {"DOCS_TOKEN", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"}
+        ),
     )
     assert load(EVERYTHING) == expected
     assert load(EVERYTHING) == expected, "from the cache"

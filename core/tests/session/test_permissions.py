@@ -5,9 +5,8 @@ import sys
 import pytest
 
 from dex_agents_cli_core.session.events import UserMessage
-from dex_agents_cli_core.session.policy import is_listed
 from dex_agents_cli_core.session.undo.store import store_folder
-from dex_agents_cli_testing.provider import Call, Hold, Reply
+from dex_agents_cli_testing.provider import Hold, Reply
 from dex_agents_cli_testing.waiting import wait_until
 
 CALLS = {
@@ -217,48 +216,3 @@ def test_a_key_in_a_system_prompt_is_neither_stored_nor_sent(machine, provider):
     machine.run("-p", "go", *flags, env={"GROQ_API_KEY": key}).expect()
 
     assert key not in str(machine.entries("s")) + provider.requests[0].system
-
-
-@pytest.mark.parametrize(
-    ("command", "is_allowed"),
-    [
-        ("npm test", True),
-        ("npm test -- -t 'two words' *.js", True),
-        ("make && make check", True),
-        ("make", False),
-        ("npm tests", False),
-        ("npm\u00a0test", False),
-        ("X=1 npm test", False),
-        *((f"npm test {more}", False) for more in ("; rm a", "& rm a", "| sh", "> a", "\nrm a")),
-        *((f"npm test {more}", False) for more in ("`rm a`", "$(rm a)", "<(rm a)", "${X:=y}")),
-    ],
-)
-def test_a_command_rule_covers_arguments_and_nothing_more(command, is_allowed):
-    assert is_listed(command, ["npm test:*", "make && make check"]) is is_allowed
-
-
-def test_a_command_rule_needs_a_start(machine):
-    assert "empty" in machine.run("-p", "go", "--allow-command", " :*").expect(2).stderr
-
-
-@pytest.mark.parametrize("shell", ["run_shell_command", "Bash", "execute"])
-def test_a_rule_against_the_shell_also_holds_for_a_background_command(machine, provider, shell):
-    provider.rounds(Call("start_background_command", {"command": "touch made"}), "done")
-    bypass = ("--permissions", "bypass")
-
-    machine.ask("go", *bypass, "--deny-tool", shell)
-    assert "start_background_command" not in provider.requests[-1].tools
-    machine.configure(hooks={"before_tool": [{"command": "echo no; false", "tools": [shell]}]})
-    machine.ask("go", *bypass)
-    assert "before_tool hook" in provider.requests[-1].results[0].text
-    machine.configure(hooks=None, approval={"always": [shell]})
-    machine.ask("go", *bypass, code=3)
-
-    assert not (machine.workspace / "made").exists()
-
-
-def test_a_rule_holds_under_another_harnesss_name_for_the_tool(machine, provider, target):
-    machine.configure(approval={"always": ["Write"]})
-    provider.script(target.write("a", "x"))
-    machine.ask("go", "--permissions", "bypass", "--deny-tool", "WebFetch", code=3)
-    assert "fetch_web_page" not in provider.requests[0].tools

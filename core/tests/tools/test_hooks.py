@@ -2,12 +2,12 @@ import asyncio
 import json
 
 from dex_agents_cli_core.config.model import Hook
-from dex_agents_cli_core.messages import ToolResult
+from dex_agents_cli_core.messages import ToolResult, ToolSpec
 from dex_agents_cli_core.tools.hooks import after_tool, before_tool, turn_end
 
 
 def before(bench, name="write_file", **arguments):
-    return asyncio.run(before_tool(bench.config, "session", name, arguments))
+    return asyncio.run(before_tool(bench.config, "session", ToolSpec(name, "", {}), arguments))
 
 
 def test_the_event_is_data_on_stdin(bench, key):
@@ -45,7 +45,9 @@ def test_a_hook_that_gives_no_verdict_blocks(bench, sleepers):
 def test_feedback_and_failures_are_returned(bench):
     commands = ("grep -o saved", "true", "echo lint >&2; false")
     bench.configure(hooks=tuple(Hook(on, c) for on in ("after_tool", "turn_end") for c in commands))
-    feedback = asyncio.run(after_tool(bench.config, "session", "t", {}, ToolResult("saved")))
+    feedback = asyncio.run(
+        after_tool(bench.config, "session", ToolSpec("t", "", {}), {}, ToolResult("saved"))
+    )
     assert feedback == "saved\nafter_tool hook (exit 1): lint"
     failure = asyncio.run(turn_end(bench.config, "session", "completed", "saved"))
     assert failure == "turn_end hook (exit 1): lint"

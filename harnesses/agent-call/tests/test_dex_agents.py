@@ -2,11 +2,13 @@
 
 import re
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from agent_call import EFFORT_LEVELS, adapter_for, plan_call
-from dex_agents_cli_testing.provider import Reply, Tokens
+from agent_call import EFFORT_LEVELS, adapter_for, call_agent_sync, plan_call
+from dex_agents_cli_testing.provider import Hold, Reply, Tokens
 from dex_agents_cli_testing.targets import EXAMPLE, ONE_PER_HARNESS
 
 SIX = [target for target in ONE_PER_HARNESS if target is not EXAMPLE]
@@ -124,6 +126,27 @@ def test_a_rule_on_part_of_bash(agent_call, provider, machine, target):
     result = agent_call(agent=agent, strict=True, permissions=permissions, code=1).json
     assert "touch a; touch b" in result["error"]["detail"]
     assert [path.name for path in machine.workspace.iterdir()] == ["allowed"]
+
+
+def test_a_turn_that_is_cut_short_is_closed_for_good(fake, provider, machine):
+    fake("dex-agents-builtin", 'exec dex-agents-example "$@"')
+    provider.script(Reply("Never.", hold=(hold := Hold("start"))))
+    stop = threading.Event()
+    spec = {"prompt": "Go", "cwd": str(machine.workspace), "env": machine.env}
+    with ThreadPoolExecutor(1) as pool:
+        call = pool.submit(call_agent_sync, adapter_for("dex-builtin"), spec, stop=stop)
+        hold.wait()
+        stop.set()
+    result = call.result()
+
+    assert result.error.reason == "aborted"
+    assert [e["status"] for e in machine.events(result.session_id, "turn_ended")] == ["stopped"]
+
+
+def test_read_only_drops_a_rule_that_would_let_a_command_run():
+    permissions = {"mode": "read-only", "allowTools": ["Read", "Bash(git status:*)"]}
+    planned = plan_call(adapter_for("dex-builtin"), {"prompt": "p", "permissions": permissions})
+    assert [note.support for note in planned.notes] == ["dropped"]
 
 
 def test_a_command_that_was_never_set_up(example, provider, machine):

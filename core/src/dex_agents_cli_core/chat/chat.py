@@ -98,7 +98,6 @@ class Chat(View):
     def _enter(self, session: Session) -> None:
         self.session = self.commands.session = session
         self.commands.next_session = None
-        self.commands.detach_all()
         self._transcript = Transcript(session, self.screen, str(self.agent.config.workspace))
         self._asking = Asking(self._transcript, self.agent.origin.user)
         self._config = next_config(self.agent, session)

@@ -104,7 +104,7 @@ class Commands(ABC):
     def resume_line(self) -> str | None:
         if not (self.session.is_stored and self.agent.persists):
             return None
-        return f"Resume with: {self.agent.command} --resume {shlex.quote(self.session.id)}"
+        return f"Resume with: {self.agent.resume_line(self.session)}"
 
     async def help(self, _: str) -> None:
         self.list_pairs({f"{n} {c.argument}".strip(): c.purpose for n, c in self.table.items()})

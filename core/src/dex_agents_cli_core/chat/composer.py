@@ -109,6 +109,9 @@ class Composer:
             self.hint = f"Part of {damaged} is gone. Restore it with Ctrl-_, or delete the rest."
             return
         text = self.pastes.expanded(self.buffer.text)
+        if text.startswith(("!", "/")) and text[0] != self.buffer.text[0]:
+            # A paste that shows only its name is a message, whatever it starts with.
+            text = f" {text}"
         if self.is_answering:
             self.intents.put_nowait(Intent("answer", text, self.ask))
             self.buffer.reset()

@@ -79,10 +79,13 @@ def key_bindings(composer: Composer) -> KeyBindings:
             (buffer.auto_up if is_up else buffer.auto_down)()
             composer.menu = Menu()
 
-    @keys.add("backspace")
-    def backspace(event: KeyPressEvent) -> None:
-        paste = composer.pastes.name_ending(buffer.document.text_before_cursor)
-        buffer.delete_before_cursor(len(paste) or max(event.arg, 1))
+    def paste_before_cursor() -> str:
+        return composer.pastes.name_ending(buffer.document.text_before_cursor)
+
+    @keys.add("backspace", filter=Condition(lambda: bool(paste_before_cursor())))
+    @keys.add("c-w", filter=Condition(lambda: bool(paste_before_cursor())))
+    def delete_paste(_: KeyPressEvent) -> None:
+        buffer.delete_before_cursor(len(paste_before_cursor()))
 
     @keys.add("/", filter=Condition(lambda: "" != composer.returned == buffer.text))
     def command_after_undo(_: KeyPressEvent) -> None:

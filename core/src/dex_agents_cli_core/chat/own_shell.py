@@ -14,7 +14,7 @@ from dex_agents_cli_core.tools.shell import describe_exit
 
 
 def shell_command_in(line: str) -> str | None:
-    """Pasted text is never run: not several lines, and not a Markdown image."""
+    """Neither several lines nor a Markdown image is a command."""
     text = line.rstrip()
     is_command = text.startswith("!") and not text.startswith("![") and "\n" not in text
     return text[1:].strip() if is_command else None
@@ -59,4 +59,7 @@ class OwnShell:
         mark = (BAD, "  ✗ ") if outcome.code else (GOOD, "  ✓ ")
         note = f"{ending} · the model sees this with your next message"
         screen.print(marked(mark, [(DIM, note)], screen.width))
-        self.unsent.append(f"{OUTPUT_MARK}{mask(command)}\n{output}\n({ending})\n</user-ran>")
+        self.attach(command, f"{output}\n({ending})")
+
+    def attach(self, command: str, outcome: str) -> None:
+        self.unsent.append(f"{OUTPUT_MARK}{mask(command)}\n{outcome}\n</user-ran>")

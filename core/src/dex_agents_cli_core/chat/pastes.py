@@ -27,5 +27,5 @@ class Pastes:
     def damaged_in(self, draft: str) -> str:
         """A name of which the draft holds only a part, so that its paste would be lost."""
         rest = re.sub(_NAME, lambda found: "" if found[0] in self._texts else found[0], draft)
-        halves = ((name, half) for name in self._texts for half in name.split(": "))
-        return next((name for name, half in halves if half in rest), "")
+        parts = ((name, part) for name in self._texts for part in (*name.split(": "), name[1:-1]))
+        return next((name for name, part in parts if part in rest), "")

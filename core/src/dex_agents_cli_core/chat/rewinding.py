@@ -78,6 +78,8 @@ class Rewinding:
         screen.say("The files would change like this:" if has_files else "No file would change.")
         screen.print(diff_card(plan.diff, screen.width) if plan.diff else [])
         self._name_kept(plan.kept, "Someone else has since changed the same lines, so these stay")
+        if added := ", ".join(map(str, config.extra_folders)):
+            screen.say(f"Changes in {added} are not recorded, so they stay.", WARN)
         scopes = [_BOTH, _CONVERSATION, _FILES] if has_files else [_CONVERSATION]
         # Cancel comes first, so that an Enter typed ahead changes nothing.
         options = [Option("", label="Cancel"), *map(Option, scopes)]

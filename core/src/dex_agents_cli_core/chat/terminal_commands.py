@@ -166,11 +166,13 @@ class TerminalCommands(Commands):
         options.insert(0, Option("", label="None"))
         if chosen := await self.screen.choose("Stop a background command", options):
             await jobs[chosen].stop()
+            self.shell.attach("/jobs", f"Stopped the background command {chosen}.")
             self.say(f"Stopped {one_line(jobs[chosen].command, 200)}")
 
     async def new(self, _: str) -> None:
         self.require_idle("/new")
         self.next_session = self.agent.new_session()
+        self.detach_all()
 
     async def sessions(self, chosen: str) -> None:
         self.require_idle("/sessions")
@@ -182,6 +184,7 @@ class TerminalCommands(Commands):
         chosen = await full_session_id(self.agent.journal, chosen)
         if chosen and chosen != self.session.id:
             self.next_session = await self.agent.resume(chosen)
+            self.detach_all()
 
     async def fork(self, _: str) -> None:
         self.require_idle("/fork")

@@ -220,6 +220,8 @@ class Transcript:
             self.screen.say("■ Stopped.", WARN)
         elif turn and turn.message.compact and not turn.compacted:
             self._note("There is nothing to summarize yet.")
+        elif turn and not turn.message.compact and not turn.text.strip():
+            self._note("The model ended its turn with no text.")
         elif seconds >= LONG_TURN_SECONDS:
             self._note(f"Took {duration(seconds)}")
         if seconds >= LONG_TURN_SECONDS and ended.status != "stopped":

@@ -156,6 +156,8 @@ def _text(text: str) -> str:
 
 
 def _command(text: str) -> str:
+    if text.rstrip().endswith(" *"):
+        raise argparse.ArgumentTypeError("for any arguments, end it with :* and no space")
     start = text.strip().removesuffix(":*")
     return _text(start) + text.strip().removeprefix(start)
 

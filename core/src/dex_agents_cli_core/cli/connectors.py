@@ -13,6 +13,7 @@ from dex_agents_cli_core.connectors.tools import RemoteTool
 from dex_agents_cli_core.errors import CommandError
 from dex_agents_cli_core.server.client import ask
 from dex_agents_cli_core.text import one_line
+from dex_agents_cli_core.tools.names import is_restricted
 
 
 async def run(invocation: Invocation) -> int:
@@ -37,7 +38,7 @@ async def run(invocation: Invocation) -> int:
 
 def _described(tool: RemoteTool, config: Config) -> dict[str, Any]:
     spec = tool.spec
-    asks = spec.effect != "read" or tool.caution or spec.name in config.approval_always
+    asks = spec.effect != "read" or tool.caution or is_restricted(spec, config.approval_always)
     return {"name": spec.name, "effect": spec.effect, "asks": bool(asks), "target": tool.target}
 
 

@@ -10,8 +10,10 @@ from typing import Literal, NamedTuple
 from dex_agents_cli_core.cli.invocation import Invocation
 from dex_agents_cli_core.cli.printing import print_json, print_text
 from dex_agents_cli_core.errors import CommandError
+from dex_agents_cli_core.extras import needing
 from dex_agents_cli_core.masking import mask, protect
-from dex_agents_cli_core.messages import Text, User
+from dex_agents_cli_core.media.store import has_image
+from dex_agents_cli_core.messages import Image, Text, User
 from dex_agents_cli_core.models.failures import ModelError
 from dex_agents_cli_core.models.link import ModelLink
 from dex_agents_cli_core.models.routes import missing_key
@@ -40,6 +42,8 @@ async def run(invocation: Invocation) -> int:
         except (CommandError, TimeoutError) as error:
             text = mask(str(error)) or f"No answer in {CHECK_SECONDS} s. Check the address."
             finding = Finding(name, "problem" if is_needed else "warning", text)
+        if not finding.text:
+            continue
         findings.append(finding)
         if invocation.arguments.output == "text":
             print_text(f"{finding.status:8} {name:14} {finding.text}")
@@ -126,7 +130,39 @@ async def _undo(invocation: Invocation) -> str:
     return find_git(invocation.config.workspace)
 
 
-# A check that is not needed only warns: the agent works without that part.
+async def _mcp_servers(invocation: Invocation) -> str:
+    if not (config := invocation.config).mcp_servers:
+        return ""
+    from dex_agents_cli_core.connectors.servers import Servers
+
+    async with aclosing(Servers(config, lambda _: None, interactive=False)) as servers:
+        servers.start_mcp_servers()
+        for catalog in servers.catalogs:
+            await catalog.link.settle(patient=True)
+            if problem := catalog.link.problem:
+                raise CommandError(f"Could not use {catalog.title}: {problem}. Check mcp_servers.")
+        return f"Tools: {sum(len(catalog.tools) for catalog in servers.catalogs):,}"
+
+
+async def _media(invocation: Invocation) -> str:
+    if (config := invocation.config).media_store == "auto":
+        return ""
+    await has_image(Image("0" * 64, "image/png", 0), config)
+    return f"{config.media_store} can be read"
+
+
+async def _temporal(invocation: Invocation) -> str:
+    if not (address := invocation.config.temporal):
+        return ""
+    with needing("temporalio", "dex.temporal"):
+        from dex_agents_cli_core.workers.pool import connect
+
+    await connect(address)
+    return f"{address} answered"
+
+
+# A check that is not needed only warns: the agent works without that part. One with nothing to
+# say is for a part that is not configured.
 _CHECKS: list[tuple[str, Callable[[Invocation], Awaitable[str]], bool]] = [
     ("configuration", _configuration, True),
     ("key", _key, True),
@@ -136,4 +172,7 @@ _CHECKS: list[tuple[str, Callable[[Invocation], Awaitable[str]], bool]] = [
     ("sandbox", _sandbox, False),
     ("browser", _browser, False),
     ("undo", _undo, False),
+    ("mcp", _mcp_servers, False),
+    ("media", _media, False),
+    ("temporal", _temporal, False),
 ]

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,13 @@ def folder(flag: str, text: str) -> Path:
     if not text or not path.is_dir():
         raise UsageError(f"{flag}: {text!r} is not a folder.")
     return path
+
+
+def tool_names(flag: str, values: Sequence[str]) -> tuple[str, ...]:
+    if scoped := next((value for value in values if "(" in value), None):
+        advice = " Use --allow-command." if flag == "--allow-tool" else ""
+        raise UsageError(f"{flag} takes whole tools, and not a part such as {scoped!r}.{advice}")
+    return tuple(name for value in values for name in value.replace(",", " ").split())
 
 
 def read_file(flag: str, path: str | int) -> bytes:
@@ -49,9 +57,12 @@ def extended(config: Config, arguments: argparse.Namespace) -> Config:
     config = replace(config, extra_folders=folders, plugin_folders=plugins)
     if not arguments.mcp_config:
         return config
-    from dex_agents_cli_core.config.loading import parse_mcp_servers
+    from dex_agents_cli_core.config.loading import ConfigError, parse_mcp_servers
 
-    added, secrets = parse_mcp_servers(_data("--mcp-config", arguments.mcp_config))
+    try:
+        added, secrets = parse_mcp_servers(_data("--mcp-config", arguments.mcp_config))
+    except ConfigError as error:
+        raise error.found_in(arguments.mcp_config) from None
     servers = {server.name: server for server in (*config.mcp_servers, *added)}
     secrets |= config.secret_variables
     return replace(config, mcp_servers=tuple(servers.values()), secret_variables=secrets)
@@ -68,14 +79,14 @@ def turn_options(spec: HarnessSpec, arguments: argparse.Namespace) -> TurnOption
             raise UsageError("--output-schema: the file must hold a JSON object.")
         OutputSchema(schema)
     if arguments.tools is not None:
-        only_tools = tuple(arguments.tools.replace(",", " ").split())
+        only_tools = tool_names("--tools", [arguments.tools])
     return TurnOptions(
         model=arguments.model,
         reasoning_effort=arguments.effort,
         system_prompt=_inline_or_file(arguments, "system_prompt"),
         append_system_prompt=_inline_or_file(arguments, "append_system_prompt"),
         only_tools=only_tools,
-        denied_tools=tuple(arguments.deny_tool),
+        denied_tools=tool_names("--deny-tool", arguments.deny_tool),
         max_model_calls=arguments.max_turns,
         max_cost_usd=arguments.max_cost,
         output_schema=schema,

@@ -1,7 +1,6 @@
 """Turns with nobody at a terminal: `-p`, and each line of piped input."""
 
 import asyncio
-import shlex
 import signal
 import time
 from collections.abc import AsyncIterator, Callable
@@ -116,6 +115,8 @@ class HeadlessRun:
             result |= {"error": "The message was withdrawn before its turn.", "waiting": None}
         if self._output != "text":
             print_json(result if self._output == "json" else {"result": result})
+        elif result["structured"] is not None:
+            print_json(result["structured"])
         elif result["text"] and turn and turn.ended and self.session.state.main.is_answered:
             print_text(result["text"].rstrip("\n"))
         if result["ok"]:
@@ -123,7 +124,7 @@ class HeadlessRun:
         if is_withdrawn:
             tell(result["error"])
             return 1
-        resume = f"{self.agent.command} --resume {shlex.quote(self.session.id)}"
+        resume = self.agent.resume_line(self.session)
         if turn and turn.ended:
             tell(result["error"] + (f" Try again with: {resume}" if turn.ended.retryable else ""))
             return INTERRUPTED if interrupted else 1

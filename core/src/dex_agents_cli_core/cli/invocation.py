@@ -89,6 +89,16 @@ class Invocation:
             words += ["-w", str(self.config.workspace)]
         return shlex.join(words)
 
+    @property
+    def _resume_flags(self) -> tuple[str, ...]:
+        """Those without which a call that waits could not be carried out."""
+        config, mcp_config = self.config, self.arguments.mcp_config
+        words = [word for path in config.extra_folders for word in ("--add-dir", str(path))]
+        words += [word for path in config.plugin_folders for word in ("--plugin-dir", str(path))]
+        if mcp_config:
+            words += ["--mcp-config", os.path.abspath(os.path.expanduser(mcp_config))]
+        return tuple(words)
+
     async def open_journal(self) -> Journal:
         if self.arguments.no_persist:
             return SqliteJournal(private_folder(), in_memory=True)
@@ -129,8 +139,9 @@ class Invocation:
                 self.command,
                 arguments.permissions,
                 options,
-                frozenset(arguments.allow_tool),
+                frozenset(flags.tool_names("--allow-tool", arguments.allow_tool)),
                 frozenset(arguments.allow_command),
+                resume_flags=self._resume_flags,
                 persists=not arguments.no_persist,
                 tracer=self._tracer(stack),
             )

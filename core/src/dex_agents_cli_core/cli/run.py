@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from dex_agents_cli_core.cli import flags
 from dex_agents_cli_core.cli.invocation import Invocation
-from dex_agents_cli_core.cli.printing import tell
+from dex_agents_cli_core.cli.printing import print_json, tell
 from dex_agents_cli_core.errors import UsageError
 from dex_agents_cli_core.media.store import attach_image
 from dex_agents_cli_core.messages import Image
@@ -41,8 +41,13 @@ async def _front_end(
 ) -> int:
     arguments = invocation.arguments
     if arguments.detach:
+        if images and agent.config.environment and agent.config.media_store == "auto":
+            raise UsageError("A worker elsewhere could not read the image. Set media.store.")
         await session.send(agent.message(text, images))
-        print(session.id, flush=True)
+        if arguments.output == "text":
+            print(session.id, flush=True)
+        else:
+            print_json({"sessionId": session.id})
         await _warn_if_unattended(agent, session)
         return 0
     if arguments.prompt is not None:
@@ -82,10 +87,10 @@ def _warn_of_unread_input() -> None:
 
 
 async def _warn_if_unattended(agent: Agent, session: Session) -> None:
-    from dex_agents_cli_core.workers.presence import serving
+    from dex_agents_cli_core.workers.presence import has_worker
 
-    served = {origin.environment for origin in await serving(agent.journal)}
-    if agent.origin.environment not in served and not await agent.journal.is_owned(session.id):
+    is_served = await has_worker(agent.journal, agent.origin.environment)
+    if not is_served and not await agent.journal.is_owned(session.id):
         tell(f"No worker is running, so the turn waits. Start one with: {agent.command} worker")
 
 
@@ -97,6 +102,10 @@ def _check_combinations(arguments: argparse.Namespace) -> None:
     for flag in ("image", "file", "detach"):
         if getattr(arguments, flag) and arguments.prompt is None:
             raise UsageError(f"--{flag} needs -p.")
+    for flag in ("add_dir", "plugin_dir", "mcp_config", "allow_tool", "allow_command"):
+        if getattr(arguments, flag) and arguments.detach:
+            name = flag.replace("_", "-")
+            raise UsageError(f"With --detach, a worker runs the turn. Give --{name} to the worker.")
     if [arguments.prompt, *arguments.file].count("-") > 1:
         raise UsageError("Standard input can be read only once: give - to -p or to one --file.")
     if arguments.no_persist and (resumes or arguments.detach):

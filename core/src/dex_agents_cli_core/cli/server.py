@@ -30,10 +30,12 @@ async def run(invocation: Invocation) -> int:
         case ["token"]:
             _list_tokens(invocation)
         case ["token", "add", name]:
+            _require_local(invocation)
             secret = tokens.add_token(name, read_only=invocation.arguments.read_only)
             _say(invocation, secret, name=name, token=secret)
             tell(f"This is the only time that {name}'s token is shown.")
         case ["token", "remove", name]:
+            _require_local(invocation)
             tokens.remove_token(name)
             _say(invocation, f"Removed the token {name}.")
         case _:
@@ -127,7 +129,7 @@ def _list_tokens(invocation: Invocation) -> None:
 
 def _require_local(invocation: Invocation) -> None:
     if is_server_url(invocation.config.server):
-        raise UsageError("dex.server names a shared server. Start and stop it on its own machine.")
+        raise UsageError("dex.server names a shared server. Manage it on its own machine.")
 
 
 def _public_url(url: str | None) -> str | None:

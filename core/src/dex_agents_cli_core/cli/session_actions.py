@@ -15,6 +15,7 @@ from dex_agents_cli_core.session.session import Session
 from dex_agents_cli_core.session.stopping import close_turn
 from dex_agents_cli_core.session.undo.store import store_folder
 from dex_agents_cli_core.tools.background import stop_all
+from dex_agents_cli_core.workers.presence import has_worker
 
 
 async def approve(invocation: Invocation, journal: Journal, session_id: str) -> None:
@@ -85,7 +86,8 @@ def _the_one(calls: list[Call], ref: str | None, awaited: str) -> Call:
 
 async def _confirm(invocation: Invocation, session: Session, done: str) -> None:
     origin = session.state.origin
-    if origin and not session.state.is_idle and not await session.journal.is_owned(session.id):
+    is_left = not session.state.is_idle and not await session.journal.is_owned(session.id)
+    if origin and is_left and not await has_worker(session.journal, origin.environment):
         done += f"\nContinue with: {origin.resume_command} --resume {shlex.quote(session.id)}"
     _say(invocation, session.id, done)
 

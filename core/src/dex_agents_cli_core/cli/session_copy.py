@@ -10,7 +10,7 @@ from dex_agents_cli_core.errors import CommandError, UsageError
 from dex_agents_cli_core.media.store import check_store, share_image
 from dex_agents_cli_core.session import events as e
 from dex_agents_cli_core.session.agent import Agent
-from dex_agents_cli_core.session.environment import environment_of
+from dex_agents_cli_core.session.environment import environment_of, full_session_id
 from dex_agents_cli_core.session.journal.base import Journal, UnknownSession
 from dex_agents_cli_core.session.journal.opening import open_journal
 from dex_agents_cli_core.session.journal.sqlite import SqliteJournal
@@ -25,6 +25,7 @@ async def copy(invocation: Invocation, journal: Journal, *ids: str) -> None:
     check_store(invocation.config)
     agent = Agent(invocation.spec, invocation.config, journal, invocation.command)
     async with aclosing(await open_journal("auto")) as local:
+        ids = tuple([await full_session_id(local, typed) for typed in ids])
         for session in ids:
             if not await local.summary(session):
                 raise UnknownSession(session)
@@ -52,7 +53,7 @@ async def _copy_one(agent: Agent, local: Journal, session: str) -> str:
         return "not copied, because a command is using it"
     try:
         entries, there = await local.read(session), await agent.journal.read(session)
-        if there and there[: len(entries)] != entries:
+        if there and there[: len(copied := _before_handing_over(session, entries))] != copied:
             if there[0] != entries[0]:
                 return "not copied, because another session there has this id"
             return "copied before, and changed here since"
@@ -87,3 +88,10 @@ def _handing_over(session: str, state: State) -> list[e.Entry]:
     if state.open_turn:
         events += [*(abandoned(call, why) for call in state.open_calls), e.TurnEnded("stopped")]
     return list(map(draft, events))
+
+
+def _before_handing_over(session: str, entries: list[e.Entry]) -> list[e.Entry]:
+    end = len(entries)
+    while isinstance(entries[end - 1].event, e.ToolFinished | e.TurnEnded):
+        end -= 1
+    return entries[: end - 1] if entries[end - 1].event == e.Forked(session) else entries

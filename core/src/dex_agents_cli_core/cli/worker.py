@@ -1,8 +1,10 @@
 """The `worker` subcommand: run this environment's sessions that have work and no owner."""
 
 import asyncio
+import logging
 import resource
 import signal
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing, suppress
 from functools import partial
@@ -11,7 +13,9 @@ from dex_agents_cli_core.cli.invocation import Invocation
 from dex_agents_cli_core.cli.printing import tell
 from dex_agents_cli_core.errors import UsageError
 from dex_agents_cli_core.extras import needing
+from dex_agents_cli_core.masking import mask
 from dex_agents_cli_core.models.routes import missing_key
+from dex_agents_cli_core.text import one_line
 from dex_agents_cli_core.workers.finding import serve_from_journal
 from dex_agents_cli_core.workers.host import Host
 from dex_agents_cli_core.workers.presence import present
@@ -20,6 +24,18 @@ SESSIONS_AT_ONCE = 50
 PROCESSES_AT_ONCE = 8
 """For a harness that keeps a process for each session."""
 FILES_PER_SESSION = 16
+SECONDS_BETWEEN_NOTICES = 60
+
+
+class _OutageNotices(logging.Handler):
+    """Shows that the journal or Temporal is away, which is otherwise only in the log."""
+
+    _quiet_until = 0.0
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno == logging.WARNING and time.monotonic() >= self._quiet_until:
+            self._quiet_until = time.monotonic() + SECONDS_BETWEEN_NOTICES
+            tell(one_line(mask(record.getMessage()), 300))
 
 
 async def run(invocation: Invocation) -> int:
@@ -36,6 +52,8 @@ async def run(invocation: Invocation) -> int:
             raise UsageError(problem)
         serve = await _way_to_serve(host)
         _drain_on_signals(host)
+        for part in ("workers", "session.journal"):
+            logging.getLogger(f"dex_agents_cli_core.{part}").addHandler(_OutageNotices())
         async with present(agent.journal, agent.origin):
             tell(
                 f"Ready: up to {concurrency} sessions at once in {agent.config.workspace}, "

@@ -114,6 +114,8 @@ def _build(data: dict[str, Any], path: Path, default_model: str, workspace: Path
     shell = tools.get("shell", {})
     prompt_file = data.get("system_prompt_file")
     mcp_servers, secret_variables = expand_mcp_servers(data.get("mcp_servers", {}))
+    if media.get("store", "auto") != "auto":
+        secret_variables |= {"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"}
     hooks = [{"on": on, **hook} for on, each in data.get("hooks", {}).items() for hook in each]
     return Config(
         path=path,

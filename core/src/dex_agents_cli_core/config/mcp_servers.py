@@ -19,9 +19,20 @@ _PUBLIC_VARIABLES = frozenset(
 
 def parse_mcp_servers(data: Any) -> tuple[tuple[McpServer, ...], frozenset[str]]:
     """Check a mapping from outside the file. Returns its servers and its secret variables."""
+    data = _unwrapped(data)
     check_schema({"mcp_servers": data}, "config")
     check_mcp_servers(data)
     return expand_mcp_servers(data)
+
+
+def _unwrapped(data: Any) -> Any:
+    """Other agents' files put the servers under one key, and name each one's transport."""
+    if isinstance(data, dict) and data.keys() in ({"mcpServers"}, {"mcp_servers"}):
+        [data] = data.values()
+    for server in data.values() if isinstance(data, dict) else ():
+        if isinstance(server, dict) and server.get("type") in ("stdio", "http"):
+            del server["type"]
+    return data
 
 
 def check_mcp_servers(servers: dict[str, Any], connectors_url: str | None = None) -> None:

@@ -36,25 +36,34 @@ class RemoteTool(Tool):
     caution: str | None = None
 
     def __init__(
-        self, catalog: "Catalog", listed: "ListedTool", name: str, group: ToolGroup, effect: Effect
+        self,
+        catalog: "Catalog",
+        listed: "ListedTool",
+        name: str,
+        alias: str,
+        group: ToolGroup,
+        effect: Effect,
     ) -> None:
         self.listed = listed
         self._catalog = catalog
-        self._full_name = name
         parameters, self._argument_names = portable_parameters(listed.input_schema)
         # Some frameworks drop a schema's own description.
         about = (listed.description or listed.title or name, parameters.pop("description", ""))
         description = clip("\n".join(about).strip(), LONGEST_DESCRIPTION)
-        self.spec = ToolSpec(contract.portable_name(name), description, parameters, group, effect)
+        self.spec = ToolSpec(
+            contract.portable_name(name),
+            description,
+            parameters,
+            group,
+            effect,
+            aliases=(name, alias),
+        )
 
     async def propose(self, arguments: Arguments, context: CallContext) -> Proposal:
         shown = json.dumps(self._for_server(arguments), indent=2, ensure_ascii=False)
         if self.spec.effect != "read" and MASK.search(shown):
             raise ToolError("The arguments hold the mask of a secret, so nothing was sent.")
-        caution = self.caution
-        if self._full_name != self.spec.name and self._full_name in context.config.approval_always:
-            caution = "approval.always names this tool"
-        return Proposal(f"{self.target}\n{shown}", guard=self.identity, caution=caution)
+        return Proposal(f"{self.target}\n{shown}", guard=self.identity, caution=self.caution)
 
     async def run(self, arguments: Arguments, context: CallContext) -> ToolResult:
         try:
@@ -112,7 +121,8 @@ class McpTool(RemoteTool):
                 effect = "read"
             elif hints.idempotent_hint:
                 effect = "idempotent_write"
-        super().__init__(catalog, listed, f"{server.name}__{listed.name}", "mcp", effect)
+        name = f"{server.name}__{listed.name}"
+        super().__init__(catalog, listed, name, f"mcp__{name}", "mcp", effect)
         self.target = f"{listed.name} on the MCP server {server.name}"
         # Hashed, since the arguments may hold a secret.
         place = json.dumps([server.url, server.command, server.args, listed.name])
@@ -128,7 +138,10 @@ class ConnectorTool(RemoteTool):
         effect: Any = meta.get(contract.EFFECT)
         if effect not in get_args(Effect):
             effect = "non_idempotent_write"
-        super().__init__(catalog, listed, listed.name, "connector", effect)
+        # A second connection renames the tool, and rules under its old name must still hold.
+        _, has_several, rest = listed.name.partition("__")
+        alone = f"{meta.get(contract.CONNECTOR)}_{rest}" if has_several else listed.name
+        super().__init__(catalog, listed, listed.name, alone, "connector", effect)
         keys = (contract.CONNECTOR, contract.CONNECTION, contract.OPERATION)
         names = [str(meta.get(key) or "") for key in keys]
         self.connector, self.connection, operation = names

@@ -2,6 +2,7 @@
 
 import getpass
 import os
+import shlex
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -40,6 +41,7 @@ class Agent:
     remote_tools: ToolSource | None = None
     is_worker: bool = False
     persists: bool = True
+    resume_flags: tuple[str, ...] = ()
     tracer: Callable[[Session], Listener] | None = None
     attached: list[Session] = field(default_factory=list)
     _unseen_warnings: list[str] = field(default_factory=list)
@@ -53,9 +55,12 @@ class Agent:
             getpass.getuser(),
             str(self.config.path),
             str(self.config.workspace),
-            self.command,
+            " ".join([self.command, *map(shlex.quote, self.resume_flags)]),
             self.spec.efforts,
         )
+
+    def resume_line(self, session: Session) -> str:
+        return f"{self.origin.resume_command} --resume {shlex.quote(session.id)}"
 
     def warn(self, *texts: str) -> None:
         """Show these, and any held back for want of a viewer, in the attached sessions."""
@@ -83,6 +88,11 @@ class Agent:
                 f"Session {session.id} belongs to dex-agents-{origin.harness} run by {origin.user} "
                 f"on {origin.host}, with the configuration file {origin.config} and the workspace "
                 f"{origin.workspace}. Resume it with {how}, or add --adopt to move it here."
+                + (
+                    f" Here, dex.environment is {name}."
+                    if (name := self.config.environment)
+                    else ""
+                )
             )
 
     def message(

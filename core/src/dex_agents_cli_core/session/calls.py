@@ -77,7 +77,7 @@ class CallRunner:
         if call.started and self.config.hooks:
             name = tool.spec.name
             if said := await hooks.after_tool(
-                self.config, self.session.id, name, arguments, result
+                self.config, self.session.id, tool.spec, arguments, result
             ):
                 await self._record(
                     call, e.Reminder(f"A hook on {name} says:\n{mask(said)}", "hook")
@@ -153,8 +153,8 @@ class CallRunner:
         context = self._context(call, e.CallProposed(call.ref, Proposal()))
         proposal = await tool.propose(arguments, context)
         if self.config.hooks and not call.started:
-            name = tool.spec.name
-            if reason := await hooks.before_tool(self.config, self.session.id, name, arguments):
+            config, session_id = self.config, self.session.id
+            if reason := await hooks.before_tool(config, session_id, tool.spec, arguments):
                 raise ToolError(f"A hook blocked this call: {reason}", "rejected")
         subject = arguments.get(tool.spec.subject or "")
         return e.CallProposed(

@@ -9,7 +9,8 @@ from msgspec import Struct
 from dex_agents_cli_core.config.model import Config
 from dex_agents_cli_core.messages import ToolSpec
 from dex_agents_cli_core.session.events import Mode
-from dex_agents_cli_core.tools.base import Proposal, restricted_as
+from dex_agents_cli_core.tools.base import Proposal
+from dex_agents_cli_core.tools.names import is_permitted, is_restricted
 
 MODES: tuple[Mode, ...] = get_args(Mode)
 """From the strictest to the loosest."""
@@ -31,7 +32,7 @@ class Policy(Struct, frozen=True):
         is_read = tool.effect == "read"
         if self.mode == "read-only" and not is_read:
             return Verdict("refuse", "This run is read-only.")
-        if not self.config.approval_always.isdisjoint(restricted_as(tool.name)):
+        if is_restricted(tool, self.config.approval_always):
             return Verdict("ask", proposal.caution or "approval.always names this tool")
         if self.mode == "bypass":
             return Verdict("run")
@@ -39,7 +40,7 @@ class Policy(Struct, frozen=True):
             return Verdict("ask", proposal.caution)
         allowed = (
             is_read
-            or is_named(tool.name, self.allowed_tools)
+            or is_permitted(tool, self.allowed_tools)
             or (tool.name, None) in self.grants
             or (tool.name, command) in self.grants
             or (tool.group == "files" and self.mode in ("edits", "full-auto"))
@@ -48,15 +49,6 @@ class Policy(Struct, frozen=True):
             or (tool.group == "shell" and is_listed(command or "", self.allowed_commands))
         )
         return Verdict("run" if allowed else "ask")
-
-
-def is_denied(tool: str, denied: Collection[str]) -> bool:
-    return any(is_named(name, denied) for name in restricted_as(tool))
-
-
-def is_named(tool: str, names: Collection[str]) -> bool:
-    """A name that ends in `*` stands for every tool that starts that way."""
-    return any(tool.startswith(n[:-1]) if n.endswith("*") else tool == n for n in names)
 
 
 def is_listed(command: str, rules: Collection[str]) -> bool:

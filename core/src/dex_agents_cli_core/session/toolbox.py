@@ -9,13 +9,14 @@ from msgspec.structs import replace
 from dex_agents_cli_core.messages import ToolResult, ToolSpec
 from dex_agents_cli_core.models.link import ModelLink
 from dex_agents_cli_core.session.agent_tools import AskUser, Subagent
-from dex_agents_cli_core.session.policy import is_denied
+from dex_agents_cli_core.session.events import Live
 from dex_agents_cli_core.session.session import Session
 from dex_agents_cli_core.session.speaker import Speaker
 from dex_agents_cli_core.tools.background import BackgroundJobs
 from dex_agents_cli_core.tools.base import Arguments, CallContext, Proposal, Tool, ToolSource
 from dex_agents_cli_core.tools.browser import BrowserTools
 from dex_agents_cli_core.tools.local import local_tools
+from dex_agents_cli_core.tools.names import is_permitted, is_restricted, unmatched
 from dex_agents_cli_core.tools.web_fetch import FetchWebPage
 
 if TYPE_CHECKING:
@@ -40,6 +41,7 @@ class Toolbox:
         self._session = session
         self._replaceable = [*local_tools(), FetchWebPage()]
         self._sources: list[ToolSource] = [BackgroundJobs(session.id), BrowserTools()]
+        self._checked_rules: set[str] = set()
 
     async def offer(self, turn: "TurnRunner", speaker: Speaker) -> dict[str, Tool]:
         config, options, requester = turn.config, turn.options, speaker.requester
@@ -54,6 +56,8 @@ class Toolbox:
             tools += [AskUser(self._session, turn.calls.checkpoints), Subagent(turn.run_subagent)]
         if turn.agent.remote_tools:
             tools += _apart_from(tools, await turn.agent.remote_tools.tools(config))
+        if not speaker.conversation.thread:
+            self._check_rules(turn, tools)
         switches = {
             "files": config.files,
             "shell": config.shell,
@@ -64,9 +68,19 @@ class Toolbox:
             tool.spec.name: tool
             for tool in tools
             if switches.get(tool.spec.group, True)
-            and not (options.denied_tools and is_denied(tool.spec.name, options.denied_tools))
-            and (options.only_tools is None or tool.spec.name in options.only_tools)
+            and not is_restricted(tool.spec, options.denied_tools)
+            and (options.only_tools is None or is_permitted(tool.spec, options.only_tools))
         }
+
+    def _check_rules(self, turn: "TurnRunner", tools: Sequence[Tool]) -> None:
+        """Each once. A rule that guards nothing must not pass for one that does."""
+        rules = {*turn.options.denied_tools, *turn.config.approval_always}
+        rules.update(name for hook in turn.config.hooks for name in hook.tools or ())
+        if new := rules - self._checked_rules:
+            for rule in unmatched(new, [tool.spec for tool in tools]):
+                text = f"A rule names the tool {rule}, but there is no such tool here."
+                self._session.publish(Live("warning", text))
+            self._checked_rules |= new
 
     async def aclose(self) -> None:
         for source in self._sources:

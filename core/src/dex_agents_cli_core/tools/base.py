@@ -11,27 +11,6 @@ from dex_agents_cli_core.messages import Record, Status, ToolResult, ToolSpec
 
 Arguments = dict[str, Any]
 
-SPELLINGS = {
-    "Read": ("Read", "read_file"),
-    "LS": ("list_directory", "ls"),
-    "Glob": ("Glob", "glob"),
-    "Grep": ("Grep", "grep", "search_files"),
-    "Write": ("Write", "write_file"),
-    "Edit": ("Edit", "edit_file"),
-    "Bash": ("Bash", "execute", "run_shell_command"),
-    "WebFetch": ("WebFetch", "fetch_web_page"),
-}
-"""What the harnesses call each tool, by Claude Code's name for it."""
-_RESTRICTED_AS = {name: names for names in SPELLINGS.values() for name in names} | {
-    "start_background_command": ("start_background_command", *SPELLINGS["Bash"]),
-    "delete": ("delete", *SPELLINGS["Write"]),
-}
-
-
-def restricted_as(tool: str) -> tuple[str, ...]:
-    """A rule against a tool must not be escaped through another that does the same."""
-    return _RESTRICTED_AS.get(tool, (tool,))
-
 
 class ToolError(Exception):
     """The call cannot run or did not work. The model reads the message."""

@@ -6,30 +6,38 @@ from typing import Any
 
 from dex_agents_cli_core.config.model import Config, Hook
 from dex_agents_cli_core.masking import mask, tool_environment
-from dex_agents_cli_core.messages import ToolResult
+from dex_agents_cli_core.messages import ToolResult, ToolSpec
 from dex_agents_cli_core.processes import run_process
-from dex_agents_cli_core.tools.base import Arguments, restricted_as
+from dex_agents_cli_core.tools.base import Arguments
+from dex_agents_cli_core.tools.names import is_restricted
 from dex_agents_cli_core.tools.output import Capture
 from dex_agents_cli_core.tools.shell import describe_exit
 
 
 async def before_tool(
-    config: Config, session_id: str, name: str, arguments: Arguments
+    config: Config, session_id: str, tool: ToolSpec, arguments: Arguments
 ) -> str | None:
     """The reason, if a hook blocks the call. A hook that cannot give a verdict blocks it too."""
-    event = {"tool": name, "arguments": arguments}
-    async for failed, said in _run_hooks("before_tool", config, session_id, event):
+    event = {"tool": tool.name, "arguments": arguments}
+    async for failed, said in _run_hooks("before_tool", config, session_id, event, tool):
         if failed:
             return said
     return None
 
 
 async def after_tool(
-    config: Config, session_id: str, name: str, arguments: Arguments, result: ToolResult
+    config: Config, session_id: str, tool: ToolSpec, arguments: Arguments, result: ToolResult
 ) -> str | None:
     """What the hooks have to tell the model."""
-    event = {"tool": name, "arguments": arguments, "status": result.status, "text": result.text}
-    notes = [said async for _, said in _run_hooks("after_tool", config, session_id, event) if said]
+    event = {
+        "tool": tool.name,
+        "arguments": arguments,
+        "status": result.status,
+        "text": result.text,
+    }
+    notes = [
+        said async for _, said in _run_hooks("after_tool", config, session_id, event, tool) if said
+    ]
     return "\n".join(notes) or None
 
 
@@ -40,11 +48,14 @@ async def turn_end(config: Config, session_id: str, status: str, text: str) -> s
 
 
 async def _run_hooks(
-    moment: str, config: Config, session_id: str, details: dict[str, Any]
+    moment: str,
+    config: Config,
+    session_id: str,
+    details: dict[str, Any],
+    tool: ToolSpec | None = None,
 ) -> AsyncIterator[tuple[bool, str]]:
-    names = restricted_as(details["tool"]) if "tool" in details else ()
     for hook in config.hooks:
-        is_for_it = not names or hook.tools is None or not hook.tools.isdisjoint(names)
+        is_for_it = not tool or hook.tools is None or is_restricted(tool, hook.tools)
         if hook.on == moment and is_for_it:
             event = {"event": moment, "sessionId": session_id, "workspace": str(config.workspace)}
             yield await _run_hook(hook, config, json.dumps(_masked(event | details)) + "\n")

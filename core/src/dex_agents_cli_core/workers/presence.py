@@ -62,3 +62,7 @@ def _locked_notes() -> Iterator[str]:
                 yield file.read()
             else:
                 path.unlink()
+
+
+async def has_worker(journal: Journal, environment: str) -> bool:
+    return any(origin.environment == environment for origin in await serving(journal))

@@ -99,7 +99,7 @@ def _call(
     planned = plan_call(adapter, spec)
     schema = output_schema(spec)
     started = time.monotonic()
-    raw, error = _run(planned, spec, on_output, should_stop)
+    raw, error = _run(planned, spec, on_output, should_stop, adapter.needs_interrupt)
     duration_ms = round((time.monotonic() - started) * 1000)
     parsed = _parse(adapter, planned, raw)
     error = error or _failure(spec, raw, parsed)
@@ -153,6 +153,7 @@ def _run(
     spec: CallSpec,
     on_output: OnOutput | None,
     should_stop: Callable[[], bool],
+    needs_interrupt: bool,
 ) -> tuple[RawOutput, CallError | None]:
     if should_stop():
         return RawOutput(aborted=True), None
@@ -178,6 +179,7 @@ def _run(
                 max_output_bytes=spec.max_output_bytes,
                 on_output=on_output,
                 should_stop=should_stop,
+                needs_interrupt=needs_interrupt,
             )
     except OSError as error:
         if raw:

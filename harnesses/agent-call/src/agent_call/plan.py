@@ -131,6 +131,8 @@ class Adapter(msgspec.Struct, frozen=True):
     """What `--version` must print, where the command's name alone proves nothing."""
     other_commands: Sequence[tuple[str, ...]] = ()
     """Detection tries these next."""
+    needs_interrupt: bool = False
+    """Only SIGINT ends its turn. After SIGTERM, a later run would carry the turn on."""
 
 
 def plan_call(adapter: Adapter, spec: CallSpec | Mapping[str, Any]) -> PlannedCall:

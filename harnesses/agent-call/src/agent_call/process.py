@@ -8,6 +8,7 @@ import math
 import os
 import selectors
 import shutil
+import signal
 import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -105,6 +106,7 @@ def run_agent(
     max_output_bytes: float = math.inf,
     on_output: OnOutput | None = None,
     should_stop: Callable[[], bool] = lambda: False,
+    needs_interrupt: bool = False,
 ) -> RawOutput:
     """Raises OSError if the program cannot start."""
     path = _absolute_entries(env.get("PATH", os.defpath))
@@ -132,6 +134,9 @@ def run_agent(
             _exchange(child, (stdin or "").encode(), (out, err), deadline, should_stop)
             cut_short = child.poll() is None and not (out.over_limit or err.over_limit)
             aborted = cut_short and should_stop()
+            if needs_interrupt and child.poll() is None:
+                child.send_signal(signal.SIGINT)
+                _exchange(child, b"", (out, err), time.monotonic() + GRACE_SECONDS, lambda: False)
         stdout, stderr = out.finish(), err.finish()
     return RawOutput(
         stdout,
@@ -156,7 +161,7 @@ def _exchange(
     with selectors.DefaultSelector() as selector:
         for capture in captures:
             selector.register(capture.pipe, selectors.EVENT_READ, capture)
-        if child.stdin:
+        if child.stdin and not child.stdin.closed:
             os.set_blocking(child.stdin.fileno(), False)
             selector.register(child.stdin, selectors.EVENT_WRITE)
         while child.poll() is None and not should_stop() and time.monotonic() < deadline:

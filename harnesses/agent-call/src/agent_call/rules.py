@@ -218,7 +218,7 @@ def tools_named(spellings: Mapping[str, Sequence[str]], rule: Rule, mcp: str = "
                 continue
             if scope is not None:
                 draft.note("approximated", f"{written} denies all of {tool} on {draft.agent}")
-            if mcp and (parts := re.fullmatch(r"mcp__(.+?)(?:__(.+))?", tool)):
+            if mcp and (parts := re.fullmatch(r"mcp__([^*]+?)(?:__(.+))?", tool)):
                 names.append(mcp.format(parts[1], parts[2] or "*"))
             else:
                 names += spellings.get(tool, [tool])

@@ -51,6 +51,10 @@ class Listing:
         found.sort(key=lambda summary: (summary.id not in waiting, -summary.updated))
         part = found[offset : offset + limit]
         rows = list(map(_row, part, await shown_statuses(self._journal, part)))
+        for summary, row in zip(part, rows, strict=True):
+            # A worker is about to take it, which makes no event that would redraw the row.
+            if row["status"] == "interrupted" and summary.environment in await self.served():
+                row["status"] = "running"
         return {"sessions": rows, "total": len(found), "waiting": len(waiting)}
 
     async def served(self) -> dict[str, e.Origin]:

@@ -1,5 +1,6 @@
 """What the page reads and asks for. Each request is appended to the journal under its name."""
 
+import os
 import re
 from collections.abc import Awaitable, Callable
 from pathlib import Path
@@ -185,6 +186,13 @@ async def change_settings(request: Request, viewer: Viewer) -> Response:
 async def _send(request: Request, session: Session, message: Message) -> None:
     if not message.text.strip() and not message.images:
         raise UsageError("The message is empty.")
+    is_from_elsewhere = _origin(session).host != os.uname().nodename
+    if (
+        message.images
+        and is_from_elsewhere
+        and _media_config(request, session).media_store == "auto"
+    ):
+        raise UsageError("The session's machine could not read the image. Set media.store here.")
     images = []
     for upload in message.images:
         try:

@@ -11,10 +11,11 @@ from agent_call.plan import Adapter, Draft, Rule
 from agent_call.spec import McpServer
 from dex_agents_cli_core.conversation_format import conversation_from_entries
 from dex_agents_cli_core.messages import Usage
-from dex_agents_cli_core.tools.base import SPELLINGS
+from dex_agents_cli_core.tools.names import SPELLINGS
 
 # Most of the commands have no glob tool, and list folders instead.
 _SPELLINGS = SPELLINGS | {"Glob": (*SPELLINGS["Glob"], "list_directory")}
+_READS = ("Read", "LS", "Glob", "Grep", "WebFetch", "Task", "Agent")
 
 
 def _tools(flag: str) -> Rule:
@@ -30,7 +31,9 @@ def _tools(flag: str) -> Rule:
 def _allow(draft: Draft, rules: Sequence[str]) -> None:
     others = []
     for rule in rules:
-        if found := re.fullmatch(r"Bash\(([^*]+?)([: ]\*)?\)", rule):
+        if draft.spec.permissions.mode == "read-only" and rule not in _READS:
+            draft.note("dropped", f"read-only lets only reads run, whatever {rule} allows")
+        elif found := re.fullmatch(r"Bash\(([^*]+?)([: ]\*)?\)", rule):
             draft.option("--allow-command", found[1] + (":*" if found[2] else ""))
         else:
             others.append(rule)
@@ -110,4 +113,5 @@ EFFORT_RULES = {
 
 def dex_adapter(harness: str) -> Adapter:
     rules = RULES | {"effort": EFFORT_RULES.get(harness, RULES["effort"])}
-    return Adapter(f"dex-{harness}", (f"dex-agents-{harness}",), rules, _parse, args=("-w", "."))
+    command = (f"dex-agents-{harness}",)
+    return Adapter(f"dex-{harness}", command, rules, _parse, ("-w", "."), needs_interrupt=True)
