@@ -5,7 +5,7 @@
 import gc
 
 # Every command starts here, and its imports make many objects and no garbage.
-gc.set_threshold(100_000)
+gc.set_threshold(100_000, 1, 1)
 
 from typing import NoReturn
 

@@ -1,6 +1,7 @@
 """The `agent-call` command."""
 
 import argparse
+import gc
 import json
 import os
 import shlex
@@ -47,6 +48,12 @@ class _Call(NamedTuple):
     planned: PlannedCall
 
 
+def run() -> NoReturn:
+    """The command. Collecting garbage and unloading modules would take a sixth of its time."""
+    gc.set_threshold(100_000, 1, 1)
+    os._exit(main())
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     try:
         options = _parser().parse_args(argv)
@@ -59,8 +66,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return INTERRUPTED
     except BrokenPipeError:
-        # Python flushes stdout again as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
 
 

@@ -117,7 +117,7 @@ def rows(quick: bool) -> Iterator[Row | Table]:
         race = _Race(stack)
         race.run(_first_request, [*ours, *clis], many, warm_ups=1)
         race.run(_first_request, [langgraph], few, warm_ups=1)
-        race.run(short_turn, [*ours, *clis, langgraph], few)
+        race.run(short_turn, [*pairs, *clis, langgraph], few)
         with race.noting_failure(temporal):
             round_ms, memory = temporal_turn(quick)
             race.record(temporal.name, {early: round_ms, _MEMORY: memory})
@@ -251,6 +251,8 @@ def _targets(figures: Mapping[str, Figures], early: str, late: str) -> list[Row]
     fastest(early, (c.CLAUDE, 1), (c.PI, 1))
     for name in names:
         compare(early, name, (c.TEMPORAL, 0.1), (c.LANGGRAPH, 0.5))
+    for name in names:
+        compare(early, name, (bare[name], None))
     fastest(late, (c.LANGGRAPH, 0.5), (c.PI, 1))
     for name in names:
         compare(late, name, (c.LANGGRAPH, 1), (c.PI, 1))

@@ -71,6 +71,8 @@ class WarmServer:
             return load_harness(self._factory)
         finally:
             gc.freeze()
+            # Python's usual pace: frameworks leave cycles behind in every step.
+            gc.set_threshold(700, 10, 10)
             gc.enable()
 
 
