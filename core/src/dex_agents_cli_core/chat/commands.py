@@ -104,7 +104,7 @@ class Commands(ABC):
     def resume_line(self) -> str | None:
         if not (self.session.is_stored and self.agent.persists):
             return None
-        return f"Resume with: {self.agent.resume_line(self.session)}"
+        return f"Resume with: {self.agent.origin.resume_line(self.session.id)}"
 
     async def help(self, _: str) -> None:
         self.list_pairs({f"{n} {c.argument}".strip(): c.purpose for n, c in self.table.items()})

@@ -124,7 +124,7 @@ class HeadlessRun:
         if is_withdrawn:
             tell(result["error"])
             return 1
-        resume = self.agent.resume_line(self.session)
+        resume = self.agent.origin.resume_line(self.session.id)
         if turn and turn.ended:
             tell(result["error"] + (f" Try again with: {resume}" if turn.ended.retryable else ""))
             return INTERRUPTED if interrupted else 1

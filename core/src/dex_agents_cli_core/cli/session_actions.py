@@ -1,7 +1,6 @@
 """Requests to a session from another shell: approve, reject, answer, stop and delete."""
 
 import getpass
-import shlex
 import shutil
 
 from dex_agents_cli_core.cli.invocation import Invocation
@@ -88,7 +87,7 @@ async def _confirm(invocation: Invocation, session: Session, done: str) -> None:
     origin = session.state.origin
     is_left = not session.state.is_idle and not await session.journal.is_owned(session.id)
     if origin and is_left and not await has_worker(session.journal, origin.environment):
-        done += f"\nContinue with: {origin.resume_command} --resume {shlex.quote(session.id)}"
+        done += f"\nContinue with: {origin.resume_line(session.id)}"
     _say(invocation, session.id, done)
 
 

@@ -59,9 +59,6 @@ class Agent:
             self.spec.efforts,
         )
 
-    def resume_line(self, session: Session) -> str:
-        return f"{self.origin.resume_command} --resume {shlex.quote(session.id)}"
-
     def warn(self, *texts: str) -> None:
         """Show these, and any held back for want of a viewer, in the attached sessions."""
         self._unseen_warnings += texts
@@ -83,16 +80,13 @@ class Agent:
         origin = session.state.origin
         if origin and origin.environment != self.origin.environment:
             is_near = (origin.host, origin.user) == (self.origin.host, self.origin.user)
-            how = f"`{origin.resume_command} --resume {session.id}`" if is_near else "those"
+            how = f"`{origin.resume_line(session.id)}`" if is_near else "those"
+            name = self.config.environment
+            here = f" Here, dex.environment is {name}." if name else ""
             raise UsageError(
                 f"Session {session.id} belongs to dex-agents-{origin.harness} run by {origin.user} "
                 f"on {origin.host}, with the configuration file {origin.config} and the workspace "
-                f"{origin.workspace}. Resume it with {how}, or add --adopt to move it here."
-                + (
-                    f" Here, dex.environment is {name}."
-                    if (name := self.config.environment)
-                    else ""
-                )
+                f"{origin.workspace}. Resume it with {how}, or add --adopt to move it here.{here}"
             )
 
     def message(

@@ -1,5 +1,6 @@
 """Everything that can happen in a session. These types are the journal's format."""
 
+import shlex
 from collections.abc import Iterable
 from typing import Any, Literal
 
@@ -27,6 +28,9 @@ class Origin(Record, frozen=True):
     resume_command: str
     """The command line, without `--resume ID`, that reaches this environment."""
     efforts: tuple[str, ...] = ()
+
+    def resume_line(self, session_id: str) -> str:
+        return f"{self.resume_command} --resume {shlex.quote(session_id)}"
 
 
 class TurnOptions(Record, frozen=True):

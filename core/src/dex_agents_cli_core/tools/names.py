@@ -24,9 +24,11 @@ TYPO_LIKENESS = 0.85
 
 def is_permitted(tool: ToolSpec, rules: Collection[str]) -> bool:
     """For a rule that loosens, which must mean this very tool."""
-    is_remote = tool.group in ("mcp", "connector")
-    aliases = tool.aliases if tool.group == "mcp" else ()
-    return _matches((tool.name, *(aliases if is_remote else _SAME.get(tool.name, ()))), rules)
+    if tool.group == "connector":
+        # Its alias stands for every connection.
+        return _matches((tool.name,), rules)
+    others = tool.aliases if tool.group == "mcp" else _SAME.get(tool.name, ())
+    return _matches((tool.name, *others), rules)
 
 
 def is_restricted(tool: ToolSpec, rules: Collection[str]) -> bool:
@@ -44,10 +46,10 @@ def unmatched(rules: Collection[str], tools: Sequence[ToolSpec]) -> list[str]:
         for rule in sorted(rules)
         if rule not in _SAME and not any(is_restricted(tool, [rule]) for tool in tools)
     ]
+    local = [tool.name for tool in tools if tool.group not in ("mcp", "connector")]
     for rule in (rule for rule in idle if "__" not in rule):
         from difflib import get_close_matches
 
-        local = [tool.name for tool in tools if tool.group not in ("mcp", "connector")]
         if meant := get_close_matches(rule, [*local, *_SAME], 1, TYPO_LIKENESS):
             raise UsageError(f"A rule names the tool {rule}, but it is spelled {meant[0]}.")
     return idle

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -186,24 +186,24 @@ async def change_settings(request: Request, viewer: Viewer) -> Response:
 async def _send(request: Request, session: Session, message: Message) -> None:
     if not message.text.strip() and not message.images:
         raise UsageError("The message is empty.")
-    is_from_elsewhere = _origin(session).host != os.uname().nodename
-    if (
-        message.images
-        and is_from_elsewhere
-        and _media_config(request, session).media_store == "auto"
-    ):
-        raise UsageError("The session's machine could not read the image. Set media.store here.")
-    images = []
-    for upload in message.images:
-        try:
-            config = _media_config(request, session)
-            images.append(await store_image(upload.data, upload.name, config))
-        except ValueError as error:
-            raise UsageError(f"{upload.name} was not attached: {error}.") from error
+    images = await _stored(request, session, message.images) if message.images else []
     text, name = _masked(request, message.text), request.state.user.name
     await session.send(
         e.UserMessage(text, tuple(images), message.steer, mode=message.mode, by=name)
     )
+
+
+async def _stored(request: Request, session: Session, uploads: Sequence[Upload]) -> list[Image]:
+    config = _media_config(request, session)
+    if config.media_store == "auto" and _origin(session).host != os.uname().nodename:
+        raise UsageError("The session's machine could not read the image. Set media.store here.")
+    images = []
+    for upload in uploads:
+        try:
+            images.append(await store_image(upload.data, upload.name, config))
+        except ValueError as error:
+            raise UsageError(f"{upload.name} was not attached: {error}.") from error
+    return images
 
 
 def _waiting_call(viewer: Viewer, ref: str) -> Call:

@@ -1,7 +1,6 @@
 """One session, followed for every page that has it open."""
 
 import asyncio
-import shlex
 from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -110,7 +109,7 @@ class Viewer:
             "isIdle": state.is_idle,
             "isStopping": state.stop_requested,
             "waiting": len(state.waiting),
-            "resume": shown(f"{origin.resume_command} --resume {shlex.quote(session.id)}"),
+            "resume": shown(origin.resume_line(session.id)),
             "origin": origin,
             "started": state.started_at,
             "model": shown(self.transcript.model),
