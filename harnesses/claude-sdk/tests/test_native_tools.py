@@ -172,6 +172,7 @@ def test_undo_takes_back_what_they_did_and_what_claude_code_saw(machine, provide
     chat.wait_for("›")
     chat.submit("first")
     chat.wait_for("Made.")
+    wait_until(lambda: "Ctrl-C stops" not in chat.screen, "the turn to end")
 
     chat.submit("/undo")
     chat.wait_for("The files and the conversation")
